@@ -1,0 +1,1 @@
+"""Earthquake catalogs from continuous seismograms."""

@@ -1,0 +1,257 @@
+"""Every setting, declared once with its default, range and meaning."""
+
+import difflib
+import re
+import zoneinfo
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from quakedetect.errors import InputError
+
+FRAME_SAMPLES = 10
+Positive = Annotated[float, Meta(gt=0, le=1e6)]
+Probability = Annotated[float, Meta(gt=0, lt=1)]
+Count = Annotated[int, Meta(ge=0, le=100_000_000)]
+Seconds = Annotated[float, Meta(ge=0, le=86400)]
+
+
+def _about(text: str, **bounds: Any) -> Meta:
+    return Meta(description=text, **bounds)
+
+
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class WaveformSettings(Section, frozen=True):
+    """Which channels are read, and how."""
+
+    include: Annotated[tuple[str, ...], _about("Patterns of the NET.STA.LOC.CHA to use.")] = ("*",)
+    exclude: Annotated[tuple[str, ...], _about("Patterns of the NET.STA.LOC.CHA to leave out.")] = ()
+    priority: Annotated[
+        tuple[str, ...], _about("Sensors of one station, best first, as patterns of band and instrument code.")
+    ] = ("HH", "EH", "[CDFG][HLP]", "[EH][LP]", "[BS][HLP]", "?[NG]")
+    vertical: Annotated[
+        tuple[str, ...], _about("Patterns of the NET.STA.LOC.CHA that are vertical, whatever else says so.")
+    ] = ()
+    bridge_s: Annotated[float, _about("Gaps up to this long are interpolated.", ge=0, le=1)] = 0.1
+
+
+class FeatureSettings(Section, frozen=True):
+    """What the networks see. extract reads these; train and detect take them from their input."""
+
+    sampling_rate_hz: Annotated[
+        int, _about("Data are resampled to this. A frame is 10 samples.", ge=10, le=500)
+    ] = 100
+    bands_hz: Annotated[
+        tuple[tuple[float, float], ...], _about("Pass bands, rising.", min_length=1, max_length=16)
+    ] = ((0.7, 1.4), (1.4, 2.8), (2.8, 5.6), (5.6, 11.0), (11.0, 22.0), (22.0, 45.0))
+    window_s: Annotated[float, _about("Approximate length of a window.", ge=10, le=1200)] = 60.0
+    hop_s: Annotated[float, _about("Step between detector windows.", ge=0.1, le=60)] = 3.0
+
+    def __post_init__(self) -> None:
+        for low, high in self.bands_hz:
+            if high > self.sampling_rate_hz / 2:
+                raise ValueError(
+                    f"the band {low:g}-{high:g} Hz in bands_hz passes the Nyquist frequency, "
+                    f"{self.sampling_rate_hz / 2:g} Hz; lower it or raise sampling_rate_hz"
+                )
+            if not (low > 0 and high - low >= self.sampling_rate_hz / 2000):
+                raise ValueError(
+                    f"the band {low:g}-{high:g} Hz in bands_hz must start above 0 and be at least "
+                    f"{self.sampling_rate_hz / 2000:g} Hz wide; widen it or lower sampling_rate_hz"
+                )
+        if list(self.bands_hz) != sorted(self.bands_hz):
+            raise ValueError("list bands_hz from the lowest band to the highest")
+
+    @property
+    def frame_s(self) -> float:
+        return FRAME_SAMPLES / self.sampling_rate_hz
+
+    @property
+    def hop_frames(self) -> int:
+        return max(1, round(self.hop_s / self.frame_s))
+
+
+class LabelSettings(Section, frozen=True):
+    """How catalogs and pick tables are read."""
+
+    time_zone: Annotated[str, _about("Zone of table times that state none, such as Europe/Rome.")] = "UTC"
+    date_order: Annotated[
+        Literal["day-first", "month-first"] | None, _about("day-first or month-first, for 01/02/2024.")
+    ] = None
+    types: Annotated[
+        dict[str, str], _about("Pattern of a label's type -> class, such as '*avalanche*': landslide.")
+    ] = {}
+    origin_bag_s: Annotated[Seconds, _about("Length of the bag after an origin with no travel time.")] = 60.0
+    guard_s: Annotated[Seconds, _about("Least time after a label before background begins.")] = 60.0
+    p_delay_s: Annotated[float, _about("Added to P picks that are known to be early.", ge=-5, le=5)] = 0.0
+
+    def __post_init__(self) -> None:
+        try:
+            zoneinfo.ZoneInfo(self.time_zone)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"time_zone {self.time_zone!r} is unknown; use a name like Asia/Tokyo") from None
+
+
+class ExtractSettings(Section, frozen=True):
+    """How labels and waveforms become bags."""
+
+    validation_fraction: Annotated[float, _about("Share held out from training.", ge=0, le=1)] = 0.2
+    hold_out_by: Annotated[Literal["event", "station"], _about("event, or station.")] = "event"
+    background_hours: Annotated[Positive, _about("Most noise to take, over all stations.")] = 100.0
+    augmented: Annotated[Count, _about("Number of altered copies of the labelled records and noise.")] = 3000
+    simulated: Annotated[Count, _about("Number of simulated records of earthquakes and noise.")] = 0
+    mix_noise: Annotated[
+        tuple[str, ...], _about("More noise waveforms to mix into copies and simulations.")
+    ] = ()
+    seed: Annotated[int, _about("Seed of the random choices.", ge=0)] = 0
+
+
+class Layer(Section, frozen=True):
+    width: Annotated[int, Meta(ge=1, le=4096)]
+    activation: Literal["relu", "tanh", "sigmoid"] = "relu"
+
+
+class NetworkSettings(Section, frozen=True):
+    """One network and its training."""
+
+    layers: Annotated[
+        tuple[Layer, ...] | None,
+        _about("Hidden layers, such as [{width: 96, activation: tanh}]; null for the standard ones."),
+    ] = None
+    optimiser: Annotated[Literal["adam", "descent"], _about("Mini-batch adam, or full-batch descent.")] = "adam"
+    updates: Annotated[int, _about("Most weight updates.", ge=1)] = 2000
+    batch_bags: Annotated[int, _about("Bags in a mini-batch.", ge=1, le=100_000)] = 256
+    learning_rate: Annotated[Positive, _about("Peak rate; fine-tuning takes a fifth of it.")] = 0.002
+    weight_decay: Annotated[float, _about("Shrinkage per unit of learning rate.", ge=0, le=100)] = 0.1
+    patience: Annotated[int, _about("Stop after this many of the 20 checks bring no gain.", ge=1)] = 10
+    class_weights: Annotated[dict[str, Positive], _about("Class -> weight in the loss; others weigh 1.")] = {}
+    preference: Annotated[
+        dict[str, float], _about("Class -> entry of the selection vector a; else noise -1, others 1.")
+    ] = {}
+
+
+class TrainSettings(Section, frozen=True):
+    """How a model is fitted."""
+
+    detector: NetworkSettings = NetworkSettings()
+    picker: NetworkSettings = NetworkSettings()
+    false_alarms_per_day: Annotated[
+        Positive, _about("The detector's threshold allows this many per station on validation noise.")
+    ] = 24.0
+    pick_threshold: Annotated[Probability, _about("The pick threshold that a new picker is given.")] = 0.5
+    replay: Annotated[Count, _about("Simulated records rehearsed while fine-tuning.")] = 3000
+    seed: Annotated[int, _about("Seed of the initial weights and the batches.", ge=0)] = 0
+
+
+class ScanSettings(Section, frozen=True):
+    """How a model is run."""
+
+    detection_threshold: Annotated[Probability | None, _about("null takes the model's.")] = None
+    pick_threshold: Annotated[Probability | None, _about("null takes the model's.")] = None
+    gate_threshold: Annotated[
+        float, _about("The picker runs near windows above this event probability.", ge=0, lt=1)
+    ] = 0.1
+    chunk_s: Annotated[float, _about("Data in memory at once. Changes no result.", ge=60, le=86400)] = 3600.0
+
+
+class VelocityLayer(Section, frozen=True):
+    top_km: Annotated[float, Meta(ge=0, le=700)]
+    vp_km_s: Annotated[float, Meta(ge=0.2, le=14)]
+    vs_km_s: Annotated[float, Meta(ge=0.1, le=8)]
+
+
+class CatalogSettings(Section, frozen=True):
+    """How picks and triggers become events."""
+
+    velocity: Annotated[
+        tuple[VelocityLayer, ...], _about("Layers from sea level down; one is a half-space.", min_length=1)
+    ] = (VelocityLayer(0.0, 5.9, 3.4),)
+    max_depth_km: Annotated[float, _about("Deepest hypocentre searched.", ge=1, le=700)] = 30.0
+    min_picks: Annotated[
+        Annotated[int, Meta(ge=4)] | None, _about("Picks to locate an event; null follows the network.")
+    ] = None
+    min_stations: Annotated[
+        Annotated[int, Meta(ge=1)] | None, _about("Stations for an unlocated event; null follows the network.")
+    ] = None
+    coincidence_s: Annotated[
+        float, _about("Onsets this close coincide when coordinates are unknown.", gt=0, le=120)
+    ] = 8.0
+    ml_attenuation: Annotated[
+        tuple[float, float, float], _about("a, b, c in ML = log10(A nm) + a log10(R km) + b R + c.")
+    ] = (1.11, 0.00189, -2.09)
+
+    def __post_init__(self) -> None:
+        tops = [layer.top_km for layer in self.velocity]
+        if tops[0] != 0 or tops != sorted(set(tops)):
+            raise ValueError("velocity must start at top_km 0, with each layer below the one before")
+        if any(layer.vs_km_s >= layer.vp_km_s for layer in self.velocity):
+            raise ValueError("in each velocity layer vs_km_s must be less than vp_km_s")
+
+
+class Settings(Section, frozen=True):
+    waveforms: WaveformSettings = WaveformSettings()
+    features: FeatureSettings = FeatureSettings()
+    labels: LabelSettings = LabelSettings()
+    extract: ExtractSettings = ExtractSettings()
+    train: TrainSettings = TrainSettings()
+    scan: ScanSettings = ScanSettings()
+    catalog: CatalogSettings = CatalogSettings()
+
+
+def load_settings(path: Path | None, overrides: dict[str, Any] | None = None) -> Settings:
+    """Read a YAML file, if any. `overrides` maps 'section.key' to a value that wins over the file."""
+    tree = _read_yaml(path) if path else {}
+    for name, value in (overrides or {}).items():
+        section, key = name.split(".")
+        if isinstance(tree.setdefault(section, {}), dict):
+            tree[section][key] = value
+    try:
+        return msgspec.convert(tree, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path or 'settings'}: {_explain(str(error))}") from None
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+            # PyYAML would silently keep only the last of two sections with one name.
+            keys = [key.value for key, _ in node.value]
+            if repeated := [key for key in keys if keys.count(key) > 1]:
+                raise InputError(f"{path}: {repeated[0]} is given twice; keep one")
+            return super().construct_mapping(node, deep)
+
+    try:
+        tree = yaml.load(path.read_bytes(), Loader) or {}
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML; correct it: {' '.join(str(error).split())}") from None
+    if not isinstance(tree, dict):
+        raise InputError(f"{path} must hold sections such as 'scan:'; see configs/default.yaml")
+    return {name: section for name, section in tree.items() if section is not None}
+
+
+def _explain(message: str) -> str:
+    problem, _, place = message.partition(" - at ")
+    place = place.strip("`$.")
+    unknown = re.fullmatch(r"Object contains unknown field `(.*)`", problem)
+    if not unknown:
+        return f"{place}: {problem}" + ("" if ";" in problem else "; see configs/default.yaml")
+    names = [name for section in Section.__subclasses__() for name in section.__struct_fields__]
+    close = [name for name in difflib.get_close_matches(unknown[1], names, 1) if name != unknown[1]]
+    remedy = f"did you mean {close[0]}?" if close else "configs/default.yaml lists the settings"
+    return f"unknown setting {'.'.join(filter(None, [place, unknown[1]]))}; {remedy}"
+
+
+def differences(old: Any, new: Any, name: str = "") -> list[str]:
+    """Each setting that differs between two sections, as 'key: old -> new'."""
+    old, new = (msgspec.json.decode(msgspec.json.encode(side)) for side in (old, new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        keys = sorted(old.keys() | new.keys())
+        return [d for key in keys for d in differences(old.get(key), new.get(key), f"{name}.{key}".lstrip("."))]
+    return [] if old == new else [f"{name}: {old} -> {new}"]

@@ -1,0 +1,142 @@
+"""Running tasks here, on a process pool or on Dask, with bounded work in flight."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ProcessPoolExecutor, wait
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from quakedetect.errors import InputError, QuakeDetectError
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass
+class Workers:
+    """With no processes and no scheduler, tasks run in the calling process."""
+
+    processes: int = 0
+    scheduler: str | None = None
+    _client: Any = None
+
+    def __enter__(self) -> "Workers":
+        if self.scheduler:
+            self._client = _connect(self.scheduler)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._client:
+            self._client.close()
+
+    def run(
+        self, function: Callable[[Task], Result], tasks: Iterable[Task]
+    ) -> Iterator[tuple[Task, Result | Exception]]:
+        """Yield each task with its result or its failure, as they finish. No failure stops the rest."""
+        if not (self.processes or self._client):
+            yield from ((task, _attempt(function, task)) for task in tasks)
+            return
+        queue = iter(tasks)
+        while suspects := (yield from self._run_until_broken(function, queue)):
+            # A dead worker takes the whole pool with it. Alone, a task can only take itself.
+            for task in suspects:
+                if (yield from self._run_until_broken(function, iter([task]))):
+                    yield task, QuakeDetectError("its worker died twice")
+
+    def run_in_order(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+        """Yield the results in the tasks' order; raise the first failure."""
+        early: dict[int, Any] = {}
+        position = 0
+        for (number, _, _), result in self.run(_numbered, ((n, function, task) for n, task in enumerate(tasks))):
+            if isinstance(result, Exception):
+                raise result
+            early[number] = result
+            while position in early:
+                yield early.pop(position)
+                position += 1
+
+    def _run_until_broken(self, function: Callable[[Task], Result], queue: Iterator[Task]) -> Any:
+        """A generator like `run`, which returns the tasks that were lost with the pool."""
+        flying: dict[Future[Any], Task] = {}
+        executor = None
+        try:
+            while True:
+                for task in islice(queue, max(0, 2 * self._size() - len(flying))):
+                    executor = executor or self._executor()
+                    try:
+                        flying[executor.submit(_attempt, function, task)] = task
+                    except BrokenExecutor:
+                        return [task, *flying.values()]
+                if not flying:
+                    return []
+                for future in wait(flying, return_when=FIRST_COMPLETED).done:
+                    if future.cancelled():
+                        raise QuakeDetectError(f"lost the scheduler at {self.scheduler}; restart it and run again")
+                    if isinstance(future.exception(), BrokenExecutor):
+                        return list(flying.values())
+                    yield flying.pop(future), future.exception() or future.result()
+        finally:
+            if executor:
+                executor.shutdown(wait=not flying) if self._client else executor.shutdown(cancel_futures=True)
+
+    def _size(self) -> int:
+        return max(1, sum(self._client.nthreads().values())) if self._client else self.processes
+
+    def _executor(self) -> Executor:
+        if self._client:
+            return self._client.get_executor(pure=False)  # type: ignore[no-any-return]
+        # Forked workers start with every module loaded.
+        context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        return ProcessPoolExecutor(self.processes, context, initializer=_follow_parent)
+
+
+def _numbered(job: tuple[int, Callable[[Any], Any], Any]) -> Any:
+    return job[1](job[2])
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _attempt(function: Callable[[Task], Result], task: Task) -> Result | Exception:
+    try:
+        with _thread_pools().limit(limits=1):
+            return function(task)
+    except Exception as error:
+        return error
+
+
+def _follow_parent() -> None:
+    """Leave Ctrl-C to the driver, and never outlive it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs Dask; install quakedetect with its 'cluster' extra") from None
+    try:
+        return Client(address, set_as_default=False, timeout=10)
+    except (OSError, ValueError):
+        raise QuakeDetectError(f"no Dask scheduler answers at {address}; start one or correct the address") from None

@@ -1,0 +1,1 @@
+"""From conditioned samples to the windows that the networks see."""

@@ -1,0 +1,62 @@
+"""Sums of frames over bins of doubling width, on a grid anchored to absolute time.
+
+Each sum is made from its own frames alone. A running sum would never recover from a large event.
+"""
+
+import numpy as np
+
+from quakedetect.config import FeatureSettings
+from quakedetect.features.frames import band_energy
+from quakedetect.waveforms.recording import Recording
+
+TINY = 1e-30
+
+
+def bin_stride(width: int) -> int:
+    """Bins of one width overlap by half."""
+    return max(1, width // 2)
+
+
+class Pyramid:
+    """Rows: the vertical's bands, the horizontals' bands, the valid share of each group, and amplitude."""
+
+    def __init__(self, recording: Recording, settings: FeatureSettings, widest: int, margin: int) -> None:
+        """Bins are up to `widest` frames wide, and may lie `margin` frames beyond the recording."""
+        self.n_bands = len(settings.bands_hz)
+        self.first_frame = (recording.first_frame - margin - widest) // widest * widest
+        lead = recording.first_frame - self.first_frame
+        length = (lead + recording.n_frames + margin) // widest * widest + 3 * widest
+        lengths = {1: length} | {2**level: length // 2 ** (level - 1) for level in range(1, widest.bit_length())}
+        self._offsets = dict(zip(lengths, np.cumsum([0, *lengths.values()]).tolist()))
+        self.table = np.zeros((2 * self.n_bands + 3, sum(lengths.values())), np.float32)
+        self.levels = {w: self.table[:, self._offsets[w] :][:, : lengths[w]] for w in lengths}
+        self._fill_frames(recording, settings, self.table[:, lead : lead + recording.n_frames])
+        for width in list(lengths)[1:]:
+            halves = self.levels[width // 2][:, :: 1 if width == 2 else 2]
+            np.add(halves[:, :-1], halves[:, 1:], out=self.levels[width][:, :-1])
+
+    def _fill_frames(self, recording: Recording, settings: FeatureSettings, frames: np.ndarray) -> None:
+        energy, shares = self.split(frames)
+        band_energy(recording, settings, energy)
+        shares[0] = recording.valid[0]
+        np.add(recording.valid[1], recording.valid[2], out=shares[1], dtype=np.float32)
+        shares[1] /= 2
+        energy *= ((shares > 0) * np.array([[1], [0.5]], np.float32))[:, None]
+        np.sqrt(energy[:, self.n_bands // 2 :].sum(axis=(0, 1)), out=frames[-1])
+
+    def split(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Views of the energies (2, bands, ...) and the valid frames (2, ...) in rows like the table's."""
+        return rows[:-3].reshape(2, self.n_bands, *rows.shape[1:]), rows[-3:-1]
+
+    def columns(self, widths: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        """Table columns of the bins nearest to absolute start frames, shape (bins, n), given widths (bins,)."""
+        shifts = np.log2(np.maximum(1, widths // 2)).astype(int)[:, None]
+        offsets = np.array([self._offsets[width] for width in widths.tolist()])[:, None]
+        return ((starts + ((1 << shifts) // 2 - self.first_frame)) >> shifts) + offsets
+
+    def log_power(self, width: int) -> tuple[np.ndarray, np.ndarray]:
+        """Log energy per valid frame (2, bands, bins) of one level, and which bins (2, bins) are valid."""
+        energy, shares = self.split(self.levels[width])
+        power = energy / np.maximum(shares, 0.5)[:, None]
+        power += TINY
+        return np.log(power, out=power), shares >= 0.45 * width

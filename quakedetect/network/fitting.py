@@ -1,0 +1,95 @@
+"""The training loop."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from quakedetect.network.layers import Network
+from quakedetect.network.optimisers import Optimiser
+from quakedetect.network.selection import Bags, Objective
+
+MAX_GRADIENT_NORM = 2.0  # one mislabelled onset under a narrow Gaussian must not undo the fit
+
+
+@dataclass(frozen=True)
+class Schedule:
+    updates: int
+    learning_rate: float
+    weight_decay: float = 0.0
+    checks: int = 20  # of the validation loss, evenly spread
+    patience: int = 8  # checks without a new best before stopping
+
+    def rate(self, update: int) -> float:
+        """A short warm-up, then half a cosine down to zero."""
+        progress = update / (self.updates + 1)
+        return self.learning_rate * min(1, progress / 0.03) * (1 + math.cos(math.pi * progress)) / 2
+
+
+class Check(NamedTuple):
+    update: int
+    training_loss: float
+    validation_loss: float
+
+
+def fit(
+    network: Network,
+    objective: Objective,
+    optimiser: Optimiser,
+    schedule: Schedule,
+    batches: Iterator[Iterable[Bags]],
+    validation: Callable[[], Iterable[Bags]] | None = None,
+    on_update: Callable[[], object] = lambda: None,
+) -> list[Check]:
+    """Train in place, and leave the network at its best validation loss if there is one.
+
+    Each batch comes in parts, so that full-batch descent needs no more memory than one part.
+    """
+    history: list[Check] = []
+    losses: list[float] = []
+    best_loss, best, stale = math.inf, None, 0
+    for update in range(1, schedule.updates + 1):
+        loss, gradients = _mean_gradient(network, objective, next(batches))
+        norm = math.sqrt(sum(float(np.vdot(gradient, gradient)) for gradient in gradients))
+        if not math.isfinite(loss + norm):
+            raise FloatingPointError(f"the loss is not finite at update {update}")
+        if norm > MAX_GRADIENT_NORM:
+            gradients = [gradient * (MAX_GRADIENT_NORM / norm) for gradient in gradients]
+        rate = schedule.rate(update)
+        for weight in network.weights:
+            weight *= 1 - rate * schedule.weight_decay
+        optimiser.step(network.parameters, gradients, rate)
+        losses.append(loss)
+        on_update()
+        if update * schedule.checks % schedule.updates >= schedule.checks:
+            continue
+        held_out = mean_loss(network, objective, validation()) if validation else math.nan
+        history.append(Check(update, float(np.mean(losses)), held_out))
+        losses = []
+        if held_out < best_loss:
+            best_loss, best, stale = held_out, [parameter.copy() for parameter in network.parameters], 0
+        elif validation and (stale := stale + 1) >= schedule.patience:
+            break
+    for parameter, kept in zip(network.parameters, best or ()):
+        parameter[...] = kept
+    return history
+
+
+def mean_loss(network: Network, objective: Objective, parts: Iterable[Bags]) -> float:
+    losses, counts = zip(*((objective.loss(network, part), len(part)) for part in parts))
+    return float(np.average(losses, weights=counts))
+
+
+def _mean_gradient(
+    network: Network, objective: Objective, parts: Iterable[Bags]
+) -> tuple[float, list[np.ndarray]]:
+    count, loss, gradients = 0, 0.0, []
+    for part in parts:
+        part_loss, part_gradients = objective.loss_and_gradient(network, part)
+        count += len(part)
+        share = len(part) / count
+        loss += share * (part_loss - loss)
+        gradients = [g + share * (new - g) for g, new in zip(gradients, part_gradients)] or part_gradients
+    return loss, gradients

@@ -1,0 +1,122 @@
+"""Gaussian mixtures as network output (Bishop's mixture density network)."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+# A table, because importing SciPy for one function would cost more than scanning a day.
+_Z = np.linspace(-7, 7, 2801)
+_NORMAL_CDF = np.array([0.5 * math.erfc(-z / math.sqrt(2)) for z in _Z])
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """One mixture of K Gaussians in L dimensions for each of n rows."""
+
+    log_weights: np.ndarray  # (n, K)
+    means: np.ndarray  # (n, K, L)
+    factors: np.ndarray  # (n, K, L, L), lower triangular T; the inverse covariance is T T'
+
+    @property
+    def weights(self) -> np.ndarray:
+        return np.exp(self.log_weights)
+
+    @property
+    def precisions(self) -> np.ndarray:
+        return self.factors @ self.factors.swapaxes(-1, -2)
+
+    def whiten(self, points: np.ndarray) -> np.ndarray:
+        """T'(t - mu) for one point t per row, shape (n, K, L)."""
+        return np.einsum("nkij,nki->nkj", self.factors, points[:, None] - self.means)
+
+    def posterior(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The log density (n,) at one point per row, and each component's share of it (n, K)."""
+        log_root_determinant = np.log(np.einsum("nkii->nki", self.factors)).sum(axis=2)
+        exponent = np.square(self.whiten(points)).sum(axis=2) + points.shape[1] * math.log(2 * math.pi)
+        terms = self.log_weights + log_root_determinant - exponent / 2
+        log_density = np.logaddexp.reduce(terms, axis=1)
+        return log_density, np.exp(terms - log_density[:, None])
+
+    def mean(self) -> np.ndarray:
+        return np.einsum("nk,nkl->nl", self.weights, self.means)
+
+    def variance(self) -> np.ndarray:
+        """The expected squared distance from the mean, shape (n,)."""
+        within = np.einsum("nkii->nk", np.linalg.inv(self.precisions))
+        between = np.square(self.means - self.mean()[:, None]).sum(axis=2)
+        return (self.weights * (within + between)).sum(axis=1)
+
+    def mode(self, iterations: int = 4) -> np.ndarray:
+        """The highest peak (n, L), climbed to from the component mean of highest density."""
+        heights = [self.posterior(start)[0] for start in self.means.swapaxes(0, 1)]
+        peak = self.means[np.arange(len(self.means)), np.argmax(heights, axis=0)]
+        precisions = self.precisions
+        for _ in range(iterations):
+            pull = self.posterior(peak)[1][..., None, None] * precisions
+            peak = np.linalg.solve(pull.sum(axis=1), (pull @ self.means[..., None]).sum(axis=1))[..., 0]
+        return peak
+
+    def quantiles(self, levels: tuple[float, ...], direction: tuple[float, ...] = (1.0,)) -> np.ndarray:
+        """Quantiles (n, levels) of the projection `direction` . t, by bisection."""
+        along = np.array(direction)
+        means = (self.means @ along)[:, None]
+        widths = np.sqrt(np.linalg.inv(self.precisions) @ along @ along)[:, None]
+        weights = self.weights[:, None]
+        low = np.repeat((means - 7 * widths).min(axis=2), len(levels), axis=1)
+        step = (means + 7 * widths).max(axis=2) - low
+        for _ in range(20):
+            step = step / 2
+            z = ((low + step)[..., None] - means) / widths
+            low += step * ((weights * np.interp(z, _Z, _NORMAL_CDF)).sum(axis=2) < levels)
+        return low + step / 2
+
+
+@dataclass(frozen=True)
+class MixtureHead:
+    """How raw outputs make a mixture: K weights, then K means, then K widths or Cholesky factors."""
+
+    components: int
+    dimensions: int
+    covariance: Literal["isotropic", "full"] = "isotropic"
+
+    @property
+    def n_shape_outputs(self) -> int:
+        return 1 if self.covariance == "isotropic" else self.dimensions * (self.dimensions + 1) // 2
+
+    @property
+    def n_outputs(self) -> int:
+        return self.components * (1 + self.dimensions + self.n_shape_outputs)
+
+    def mixture(self, raw_output: np.ndarray) -> Mixture:
+        """Read the last `n_outputs` columns of a network's raw output."""
+        n, k, dimensions = len(raw_output), self.components, self.dimensions
+        raw = raw_output[:, -self.n_outputs :].astype(np.float64)
+        logits, means, shapes = np.split(raw, [k, k * (1 + dimensions)], axis=1)
+        shapes = shapes.reshape(n, k, self.n_shape_outputs)
+        factors = np.zeros((n, k, dimensions, dimensions))
+        diagonal = np.arange(dimensions)
+        if self.covariance == "isotropic":
+            factors[..., diagonal, diagonal] = np.exp(-shapes)
+        else:
+            rows, columns = np.tril_indices(dimensions)
+            factors[..., rows, columns] = shapes
+            factors[..., diagonal, diagonal] = np.exp(factors[..., diagonal, diagonal])
+        log_weights = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+        return Mixture(log_weights, means.reshape(n, k, dimensions), factors)
+
+    def loss_and_gradient(self, raw_output: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's -ln p(target), and its gradient by this head's raw outputs."""
+        mixture = self.mixture(raw_output)
+        log_density, shares = mixture.posterior(targets)
+        whitened = mixture.whiten(targets)
+        by_mean = -np.einsum("nkij,nkj->nki", mixture.factors, whitened)
+        if self.covariance == "isotropic":
+            by_shape = self.dimensions - np.square(whitened).sum(axis=2, keepdims=True)
+        else:
+            rows, columns = np.tril_indices(self.dimensions)
+            by_shape = (targets[:, None] - mixture.means)[..., rows] * whitened[..., columns]
+            by_shape = np.where(rows == columns, by_shape * mixture.factors[..., rows, columns] - 1, by_shape)
+        weighted = [(shares[..., None] * part).reshape(len(targets), -1) for part in (by_mean, by_shape)]
+        return -log_density, np.hstack([mixture.weights - shares, *weighted])

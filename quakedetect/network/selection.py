@@ -1,0 +1,89 @@
+"""Bags of windows, and the loss of the window that represents each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from quakedetect.network.layers import Network
+
+
+@dataclass(frozen=True)
+class Bags:
+    """Ragged bags, stored one after another. No bag is empty."""
+
+    windows: np.ndarray  # (windows, features)
+    sizes: np.ndarray  # (bags,)
+    labels: np.ndarray  # (bags,)
+    targets: np.ndarray  # (windows, L) for the mixture head; NaN where a window has none
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def starts(self) -> np.ndarray:
+        return np.cumsum(self.sizes) - self.sizes
+
+    def take(self, chosen: np.ndarray) -> "Bags":
+        rows = ragged_range(self.starts[chosen], self.sizes[chosen])
+        return Bags(self.windows[rows], self.sizes[chosen], self.labels[chosen], self.targets[rows])
+
+    @staticmethod
+    def join(parts: Sequence["Bags"]) -> "Bags":
+        columns = zip(*((part.windows, part.sizes, part.labels, part.targets) for part in parts))
+        return Bags(*(np.concatenate(column) for column in columns))
+
+
+def ragged_range(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The ranges [start, start + size), joined."""
+    return np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+
+
+def select(scores: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The row of each bag's highest score; ties go to the earliest."""
+    best = np.repeat(np.maximum.reduceat(scores, starts), np.diff(starts, append=len(scores)))
+    # "Not below" also admits NaN, so that a diverged network shows in the loss.
+    rows = np.where(~(scores < best), np.arange(len(scores)), len(scores))
+    return np.minimum.reduceat(rows, starts)
+
+
+def judge(network: Network, bags: Bags) -> np.ndarray:
+    """The class probabilities of each bag's selected window."""
+    probabilities = network.probabilities(bags.windows)
+    return probabilities[select(probabilities @ network.preference, bags.starts)]
+
+
+@dataclass(frozen=True)
+class Objective:
+    """Mean cross-entropy of the selected windows, plus the mixture's mean loss on windows with a target."""
+
+    class_weights: np.ndarray | None = None
+    mixture_weight: float = 1.0
+
+    def loss(self, network: Network, bags: Bags) -> float:
+        return self._at_output(network, network.forward(bags.windows)[-1], bags)[0]
+
+    def loss_and_gradient(self, network: Network, bags: Bags) -> tuple[float, list[np.ndarray]]:
+        values = network.forward(bags.windows)
+        loss, by_raw = self._at_output(network, values[-1], bags)
+        used = np.flatnonzero(by_raw.any(axis=1))
+        return loss, network.backward([value[used] for value in values[:-1]], by_raw[used])
+
+    def _at_output(self, network: Network, raw: np.ndarray, bags: Bags) -> tuple[float, np.ndarray]:
+        loss, by_raw = 0.0, np.zeros_like(raw)
+        n_free = network.n_free_rows
+        if n_free:
+            log_probabilities = network.log_probabilities(raw)
+            probabilities = np.exp(log_probabilities)
+            selected = select(probabilities @ network.preference, bags.starts)
+            weights = np.ones(len(bags)) if self.class_weights is None else self.class_weights[bags.labels]
+            loss -= np.mean(weights * log_probabilities[selected, bags.labels])
+            by_logit = (probabilities[selected] - np.eye(n_free + 1)[bags.labels]) * weights[:, None]
+            # The last class's row is minus the sum of the free ones.
+            by_raw[selected, :n_free] = (by_logit[:, :-1] - by_logit[:, -1:]) / len(bags)
+        timed = np.flatnonzero(np.isfinite(bags.targets).all(axis=1))
+        if network.mixture and len(timed):
+            losses, gradient = network.mixture.loss_and_gradient(raw[timed], bags.targets[timed])
+            loss += self.mixture_weight * losses.mean()
+            by_raw[timed, n_free:] = gradient * (self.mixture_weight / len(timed))
+        return float(loss), by_raw

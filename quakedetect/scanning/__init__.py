@@ -1,0 +1,1 @@
+"""Running a model over one station's data."""

@@ -1,0 +1,116 @@
+"""P and S onsets: the scout finds places worth a look, and the picker closes in on each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from quakedetect.features.windows import Windows
+from quakedetect.model import ONSET_UNIT_FRAMES, Picker
+from quakedetect.network.layers import Network
+from quakedetect.network.mixture import Mixture
+
+HOP_FRAMES = 6
+INTERVAL = (0.05, 0.95)
+LONGEST_S_MINUS_P_FRAMES = 400
+_SCOUT_THRESHOLD = 0.1
+_SECOND_LOOK_THRESHOLD = 0.1
+_EDGE_FRAMES = (-5, -2, 0, 3)  # a pick needs data here, so that the end of a gap is no onset
+_SAME_ONSET_FRAMES = np.array([[10, 1.5], [1.5, 12]])  # between P and P, P and S, S and S
+_BATCH = 512  # windows at a time, to stay in the processor's cache
+
+
+@dataclass(frozen=True)
+class Onsets:
+    """Parallel arrays. Times are in frames; the position is absolute."""
+
+    is_s: np.ndarray
+    position: np.ndarray
+    probability: np.ndarray
+    interval: np.ndarray  # (n, 2): before and after the position
+    s_minus_p: np.ndarray  # (n, 2): low and high; NaN unless an S follows its P
+
+    def take(self, rows: np.ndarray) -> "Onsets":
+        return Onsets(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+
+def run_batched(
+    network: Network, cut: Callable[[np.ndarray], np.ndarray], centres: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The last hidden layer and the raw output for the windows that `cut` makes at the centres."""
+    parts = np.split(centres, range(_BATCH, len(centres), _BATCH))
+    hidden, raw = zip(*(network.forward(cut(part))[-2:] for part in parts))
+    return np.concatenate(hidden), np.concatenate(raw)
+
+
+def mixture_of(network: Network, raw: np.ndarray) -> Mixture:
+    assert network.mixture
+    return network.mixture.mixture(raw)
+
+
+def pair_inputs(p_hidden: np.ndarray, s_hidden: np.ndarray) -> np.ndarray:
+    return np.hstack([p_hidden, s_hidden])
+
+
+def spread(mixture: Mixture, direction: tuple[float, ...] = (1.0,)) -> tuple[np.ndarray, np.ndarray]:
+    """The mode along a direction, and the uncalibrated 90% interval (n, 2) before and after it, in frames."""
+    mode = mixture.mode() @ np.array(direction)
+    reach = (mixture.quantiles(INTERVAL, direction) - mode[:, None]) * np.array([-1, 1])
+    return mode * ONSET_UNIT_FRAMES, np.maximum(reach * ONSET_UNIT_FRAMES, 0.02)
+
+
+def find_onsets(windows: Windows, picker: Picker, gate: np.ndarray, threshold: float) -> Onsets:
+    """`gate` holds the centres to search, on the absolute grid of HOP_FRAMES."""
+
+    def clear_of_edges(centres: np.ndarray) -> np.ndarray:
+        return centres[windows.recording.has_data(centres + np.array(_EDGE_FRAMES)[:, None]).all(axis=0)]
+
+    network = picker.network
+    centres = clear_of_edges(gate)
+    _, raw = run_batched(picker.scout, windows.for_scout, centres)
+    centres = centres[picker.scout.log_probabilities(raw)[:, 1] > np.log(min(_SCOUT_THRESHOLD, threshold))]
+
+    _, raw = run_batched(network, windows.for_picker, centres)
+    likely = network.log_probabilities(raw)[:, 0] < np.log1p(-min(_SECOND_LOOK_THRESHOLD, threshold))
+    shifts = mixture_of(network, raw[likely]).mode(iterations=0)[:, 0] * ONSET_UNIT_FRAMES
+    centres = clear_of_edges(np.unique(centres[likely] + np.rint(shifts.clip(-8, 8)).astype(int)))
+
+    hidden, raw = run_batched(network, windows.for_picker, centres)
+    probabilities = np.exp(network.log_probabilities(raw))[:, 1:]
+    rows = np.flatnonzero(probabilities.max(axis=1, initial=0) >= threshold)
+    is_s = probabilities[rows].argmax(axis=1)
+    offsets, interval = spread(mixture_of(network, raw[rows]))
+    interval *= np.array(picker.interval_scales)[is_s, None]
+    onsets = Onsets(
+        is_s, centres[rows] + offsets.clip(-8, 8), probabilities[rows, is_s], interval, np.full_like(interval, np.nan)
+    )
+    # Of several looks at one onset, trust the confident one that was best centred.
+    kept = _unrivalled(onsets, onsets.probability - 0.02 * np.abs(offsets))
+    onsets, rows = onsets.take(kept), rows[kept]
+    _add_s_minus_p(onsets, picker, centres[rows], hidden[rows])
+    return onsets
+
+
+def _unrivalled(onsets: Onsets, merit: np.ndarray) -> np.ndarray:
+    """In time order, the rows that no better look at the same onset outranks."""
+    order = np.argsort(onsets.position, kind="stable")
+    position, is_s, merit = onsets.position[order], onsets.is_s[order], merit[order]
+    beaten = np.zeros(len(order), bool)
+    for lag in range(1, len(order)):
+        apart = position[lag:] - position[:-lag]
+        if apart.min() >= _SAME_ONSET_FRAMES.max():
+            break
+        rivals = apart < _SAME_ONSET_FRAMES[is_s[lag:], is_s[:-lag]]
+        beaten[lag:] |= rivals & (merit[lag:] <= merit[:-lag])
+        beaten[:-lag] |= rivals & (merit[lag:] > merit[:-lag])
+    return order[~beaten]
+
+
+def _add_s_minus_p(onsets: Onsets, picker: Picker, centres: np.ndarray, hidden: np.ndarray) -> None:
+    close = np.diff(onsets.position) < LONGEST_S_MINUS_P_FRAMES
+    p = np.flatnonzero((np.diff(onsets.is_s) == 1) & close)
+    raw = picker.pair.forward(pair_inputs(hidden[p], hidden[p + 1]))[-1]
+    mode, interval = spread(mixture_of(picker.pair, raw), direction=(-1.0, 1.0))
+    bounds = (centres[p + 1] - centres[p] + mode)[:, None] + interval * picker.interval_scales[2] * np.array([-1, 1])
+    picked = onsets.position[p + 1] - onsets.position[p]
+    onsets.s_minus_p[p + 1] = np.column_stack([bounds[:, 0].clip(0, picked), np.maximum(bounds[:, 1], picked)])

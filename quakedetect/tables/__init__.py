@@ -1,0 +1,1 @@
+"""Reading the event, pick and station tables that users bring."""

@@ -1,0 +1,1 @@
+"""From labels and waveforms to a model."""

@@ -1,0 +1,193 @@
+"""Cutting an example into bags of windows."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from quakedetect.config import FeatureSettings
+from quakedetect.features.onsets import LOUDNESS_STRIDE, loudness, rises
+from quakedetect.features.windows import Windows
+from quakedetect.model import ONSET_UNIT_FRAMES
+from quakedetect.spans import contains
+from quakedetect.tables.labels import NOISE
+from quakedetect.training.examples import Arrival, Example
+
+NOISE_BAG_WINDOWS = 10
+_PICKER_NOISE_BAG_WINDOWS = 2
+_ONSET_REACH_FRAMES = 5.5  # windows this near an onset belong to it
+_ONSET_GUARD_FRAMES = 7.5  # and those this far from it are noise
+_VISIBLE_RATIO = 3.5  # of energy, in the best band
+
+
+class Source(IntEnum):
+    RECORDED = 0
+    AUGMENTED = 1
+    SIMULATED = 2
+
+
+class Bag(NamedTuple):
+    label: str
+    time: float
+    windows: np.ndarray
+    offsets: np.ndarray | None = None  # from each window's centre to the onset
+    paired: bool = False  # a P whose S is the next bag
+
+
+@dataclass
+class Harvest:
+    """The bags of some examples that share a source and a side of the validation split."""
+
+    source: Source
+    held_out: bool
+    station: str = ""
+    detector: list[Bag] = field(default_factory=list)
+    picker: list[Bag] = field(default_factory=list)
+
+    def add(self, example: Example, settings: FeatureSettings, rng: np.random.Generator) -> Windows:
+        windows = Windows(example.recording, settings)
+        arrivals, complete = example.arrivals, contains(example.complete, _frame_times(windows))
+        if self.source != Source.RECORDED:
+            arrivals = [kept for arrival in arrivals if (kept := _visible_part(arrival, windows))]
+        self.detector += _cut(windows.for_detector, _detector_plan(windows, example, arrivals), settings)
+        plan = _onset_plan(windows, example, arrivals, rng) + _picker_noise_plan(windows, example, complete, rng)
+        self.picker += _cut(lambda at: np.hstack([windows.for_picker(at), windows.for_scout(at)]), plan, settings)
+        return windows
+
+
+class _Plan(NamedTuple):
+    label: str
+    centres: np.ndarray
+    onset_frame: float | None = None
+    paired: bool = False
+
+
+def _cut(features: Callable[[np.ndarray], np.ndarray], plans: Sequence[_Plan], settings: FeatureSettings) -> list[Bag]:
+    plans = [plan for plan in plans if len(plan.centres)]
+    if not plans:
+        return []
+    rows = features(np.concatenate([plan.centres for plan in plans])).astype(np.float16, order="C")
+    return [
+        Bag(
+            plan.label,
+            plan.centres[0] * settings.frame_s,
+            part,
+            None if plan.onset_frame is None else (plan.onset_frame - plan.centres) / ONSET_UNIT_FRAMES,
+            plan.paired,
+        )
+        for plan, part in zip(plans, np.split(rows, np.cumsum([len(plan.centres) for plan in plans])))
+    ]
+
+
+def _frame_times(windows: Windows) -> np.ndarray:
+    recording = windows.recording
+    return (recording.first_frame + np.arange(recording.n_frames)) * recording.frame_s
+
+
+def _in_groups(label: str, centres: np.ndarray, size: int) -> list[_Plan]:
+    return [_Plan(label, centres[first : first + size]) for first in range(0, len(centres), size)]
+
+
+def _detector_plan(windows: Windows, example: Example, arrivals: Iterable[Arrival]) -> list[_Plan]:
+    grid, settings = windows.detector_grid(), windows.settings
+    times, hop_s = grid * settings.frame_s, settings.hop_frames * settings.frame_s
+    plans = _in_groups(NOISE, grid[contains(example.quiet, times)], NOISE_BAG_WINDOWS)
+    for arrival in arrivals:
+        # A bag at each picked phase keeps the picker's gate open for both.
+        spans = [(time - hop_s / 2, time + 1.5 * hop_s) for _, time in arrival.onsets]
+        for start, end in spans or [(arrival.span[0] - hop_s / 2, arrival.span[1] + hop_s / 2)]:
+            # In a long event every part must be recognised, not only its best.
+            n_parts = max(1, int((end - start) / (2.5 * settings.window_s)))
+            plans += [_Plan(arrival.type, part) for part in np.array_split(grid[(times >= start) & (times < end)], n_parts)]
+    return plans
+
+
+def _onset_frames(windows: Windows, example: Example) -> np.ndarray:
+    return np.array([time for a in example.arrivals for _, time in a.onsets]) / windows.recording.frame_s
+
+
+def _onset_plan(windows: Windows, example: Example, arrivals: Iterable[Arrival], rng: np.random.Generator) -> list[_Plan]:
+    """For each onset a bag of the windows on it, and one of windows beside it, as a search meets them."""
+    recording, every_onset = windows.recording, _onset_frames(windows, example)
+    on, beside = [], []
+    for arrival in arrivals:
+        found = defaultdict(list)
+        for phase, time in arrival.onsets:
+            frame = time / recording.frame_s
+            near = round(frame) + np.arange(-6, 7)
+            distances = np.abs(near - frame)
+            # Selection cannot tell P from S, so windows nearer to another onset stay out.
+            mine = distances <= np.minimum(np.abs(near[:, None] - every_onset).min(axis=1), _ONSET_REACH_FRAMES)
+            if not recording.has_data(round(frame) + np.array([-4, 0, 3])).all():
+                continue
+            mine &= recording.has_data(near)
+            found[phase] = np.sort(rng.permutation(near[mine & (distances < 1.5)])[:2])
+            for side in (near < frame - 1.5, near > frame + 1.5):
+                beside.append(_Plan(phase, rng.permutation(near[mine & side])[:1], frame))
+        paired = len(found["P"]) > 0 and len(found["S"]) > 0
+        on += [
+            _Plan(phase, np.array(found[phase], int), time / recording.frame_s, paired and phase == "P")
+            for phase, time in arrival.onsets
+        ]
+    return on + beside
+
+
+def _picker_noise_plan(windows: Windows, example: Example, complete: np.ndarray, rng: np.random.Generator) -> list[_Plan]:
+    """Mostly where the energy rises although no onset is there, and on the flanks of true onsets."""
+    recording, onsets = windows.recording, _onset_frames(windows, example)
+    frames = recording.first_frame + np.arange(recording.n_frames)
+    allowed = complete & recording.valid.any(axis=0)
+    if len(onsets):
+        allowed &= np.abs(frames[:, None] - onsets).min(axis=1) > _ONSET_GUARD_FRAMES
+    if not allowed.any():
+        return []
+
+    def permitted(centres: np.ndarray) -> np.ndarray:
+        return np.isin(centres, frames[allowed], kind="table")
+
+    peaks, heights = rises(windows.pyramid)
+    peaks = peaks + np.rint(rng.normal(0, 1.5, len(peaks))).astype(int)
+    order = np.argsort(-heights * rng.uniform(0.7, 1, len(peaks)))
+    minutes = -(-int(allowed.sum()) // 600)
+    strongest = peaks[order][permitted(peaks[order])][: 4 * minutes]
+    flanks = (onsets[:, None] + rng.exponential(12, (len(onsets), 3)) * [-0.5, 1, 3] + [-7, 7, 7]).astype(int).ravel()
+    others = np.concatenate([flanks[permitted(flanks)], rng.choice(frames[allowed], minutes)])
+    return _in_groups(NOISE, np.sort(np.concatenate([strongest, others])), _PICKER_NOISE_BAG_WINDOWS)
+
+
+def _visible_part(arrival: Arrival, windows: Windows) -> Arrival | None:
+    """Drop what added noise or a lost component has hidden: it could only teach guessing."""
+    if not arrival.onsets:
+        return arrival if prominence(windows, arrival)[0] > 0.5 else None
+    pyramid, frame_s = windows.pyramid, windows.recording.frame_s
+
+    def stands_out(time: float | None, calm_until: float) -> float | None:
+        if time is None:
+            return None
+        starts = np.array([[round(calm_until / frame_s) - 36], [round(time / frame_s) + 1]])
+        energy, shares = pyramid.split(pyramid.table[:, pyramid.columns(np.array([32, 8]), starts)[:, 0]])
+        power = (energy / np.maximum(shares, 0.5)[:, None])[:, pyramid.n_bands // 4 :]
+        return time if (power[..., 1] > _VISIBLE_RATIO * power[..., 0]).any() else None
+
+    first = arrival.onsets[0][1]
+    if not windows.recording.has_data(np.rint(np.array([time for _, time in arrival.onsets]) / frame_s).astype(int)).any():
+        return None
+    inside = [t if t is not None and windows.recording.start < t < windows.recording.end else None for t in (arrival.p, arrival.s)]
+    first = max(first, windows.recording.start)
+    kept = arrival._replace(p=stands_out(inside[0], first), s=stands_out(inside[1], first))
+    return kept if kept.onsets else None
+
+
+def prominence(windows: Windows, arrival: Arrival) -> tuple[float, float]:
+    """How far the loudest moment of an arrival stands above the calm round it, in log energy, and when."""
+    levels = loudness(windows.pyramid)
+    times = (windows.pyramid.first_frame + (np.arange(len(levels)) + 1) * LOUDNESS_STRIDE) * windows.recording.frame_s
+    known = np.isfinite(levels)
+    inside = np.flatnonzero(known & (times > arrival.span[0] - 1) & (times < arrival.span[1] + 1))
+    if not len(inside):
+        return -np.inf, arrival.span[0]
+    peak = inside[levels[inside].argmax()]
+    return float(levels[peak] - np.percentile(levels[known], 25)), float(times[peak])

@@ -1,0 +1,89 @@
+"""Fitting one network to streamed bags, as the settings ask."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import repeat
+
+import numpy as np
+
+from quakedetect.config import NetworkSettings
+from quakedetect.errors import InputError, QuakeDetectError
+from quakedetect.network.fitting import Check, Schedule, fit
+from quakedetect.network.layers import Network
+from quakedetect.network.optimisers import Adam, Descent
+from quakedetect.network.selection import Bags, Objective
+from quakedetect.network.whitening import Whitening
+from quakedetect.progress import progress
+from quakedetect.training.feature_file import BagStream
+
+FINE_TUNING_RATE = 0.2
+_MIXTURE_WEIGHT = 0.15
+_VALIDATION_BLOCKS = 200
+View = Callable[[Bags], Bags]
+# Every float16 as a float32: a look-up is several times faster than NumPy 1's cast.
+_WIDENED = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
+
+
+def widen(bags: Bags, columns: slice = slice(None)) -> Bags:
+    return replace(bags, windows=_WIDENED.take(bags.windows[:, columns].view(np.uint16), mode="wrap"))
+
+
+def by_class(values: dict[str, float], classes: Sequence[str], defaults: Sequence[float], key: str) -> list[float]:
+    given = {name.lower(): value for name, value in values.items()}
+    if unknown := given.keys() - {name.lower() for name in classes}:
+        raise InputError(f"{key} names the class {min(unknown)}; use one of {', '.join(classes)}")
+    return [given.get(name.lower(), default) for name, default in zip(classes, defaults)]
+
+
+def learn(
+    name: str,
+    network: Network,
+    streams: tuple[BagStream, BagStream],
+    view: View,
+    settings: NetworkSettings,
+    class_weights: Sequence[float],
+    rng: np.random.Generator,
+    fine_tuning: bool,
+) -> tuple[Network, list[Check]]:
+    """`streams` are for training and validation; `view` turns stored bags into this network's input."""
+    training, validation = streams[0], streams[1].sample(_VALIDATION_BLOCKS, rng)
+    whitening = Whitening.of(view(Bags.join(list(training.sample(40, rng).parts()))).windows)
+    if fine_tuning:
+        network = whitening.unfold(network)
+
+    def prepared(bags: Bags) -> Bags:
+        bags = view(bags)
+        return replace(bags, windows=whitening.apply(bags.windows))
+
+    batches: Iterator[Iterator[Bags]]
+    if settings.optimiser == "adam":
+        batches = (map(prepared, [batch]) for batch in training.shuffled(settings.batch_bags, rng))
+    else:
+        batches = (map(prepared, stream.parts()) for stream in repeat(training))
+    rate = settings.learning_rate * (FINE_TUNING_RATE if fine_tuning else 1)
+    history = run_fit(
+        name,
+        network,
+        Objective(np.array(class_weights), _MIXTURE_WEIGHT),
+        settings.optimiser,
+        Schedule(settings.updates, rate, settings.weight_decay, patience=settings.patience),
+        batches,
+        (lambda: map(prepared, validation.parts())) if validation else None,
+    )
+    return whitening.fold(network), history
+
+
+def run_fit(
+    name: str,
+    network: Network,
+    objective: Objective,
+    optimiser: str,
+    schedule: Schedule,
+    batches: Iterator[Iterator[Bags]],
+    validation: Callable[[], Iterator[Bags]] | None,
+) -> list[Check]:
+    with progress(f"training the {name}", schedule.updates, "updates") as advance, np.errstate(all="ignore"):
+        try:
+            return fit(network, objective, Adam() if optimiser == "adam" else Descent(), schedule, batches, validation, advance)
+        except FloatingPointError as error:
+            raise QuakeDetectError(f"training the {name} failed: {error}; lower its learning_rate") from None

@@ -1,0 +1,160 @@
+"""The train command: feature files in, a model out."""
+
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from quakedetect.config import Settings, differences
+from quakedetect.errors import InputError
+from quakedetect.executors import Workers
+from quakedetect.model import Model, load_model, save_model
+from quakedetect.network.fitting import Check, mean_loss
+from quakedetect.network.layers import Network, default_preference
+from quakedetect.network.selection import Objective
+from quakedetect.progress import log
+from quakedetect.tables.labels import EARTHQUAKE
+from quakedetect.times import iso
+from quakedetect.training.bags import Source
+from quakedetect.training.detector import Verdicts, train_detector, widened_detector
+from quakedetect.training.extract import write_simulated
+from quakedetect.training.feature_file import BagStream, FeatureSet, reading_features
+from quakedetect.training.learning import View, widen
+from quakedetect.training.picker import picker_view, train_picker
+
+_SUSPECT_PROBABILITY = 0.9
+_REAL_GAIN = 0.98  # a held-out loss must fall below this share of the starting point's to count as better
+
+
+@dataclass
+class Outcome:
+    """What training has to tell."""
+
+    lines: list[str] = field(default_factory=list)
+    histories: dict[str, list[Check]] = field(default_factory=dict)
+    verdicts: Verdicts | None = None
+
+
+def train(paths: Sequence[Path], output: Path, settings: Settings, init: str | None, workers: Workers) -> Outcome:
+    start = load_model(init) if init else None
+    if output.resolve() in [path.resolve() for path in paths] or output.is_dir():
+        raise InputError(f"-o {output} is an input or a folder; give the model a file name of its own")
+    with ExitStack() as stack:
+        features = stack.enter_context(reading_features(paths))
+        replay = FeatureSet(features.settings, [])
+        if start:
+            if changes := differences(start.features, features.settings, "features"):
+                raise InputError(
+                    f"the model {init} and {paths[0]} have different settings ({'; '.join(changes)}); "
+                    "extract with the model's settings, or train without --init"
+                )
+            if settings.train.replay and EARTHQUAKE in start.classes:
+                rehearsal = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "replay.h5"
+                simulating = msgspec.structs.replace(settings, features=start.features)
+                write_simulated(rehearsal, settings.train.replay, simulating, workers)
+                replay = stack.enter_context(reading_features([rehearsal]))
+        session = _Training(features, replay, settings, start, np.random.default_rng(settings.train.seed))
+        model = session.with_picker(session.detector_model(paths))
+    save_model(model, output)
+    log.info("wrote %s", output)
+    return session.outcome
+
+
+@dataclass
+class _Training:
+    features: FeatureSet
+    replay: FeatureSet
+    settings: Settings
+    start: Model | None
+    rng: np.random.Generator
+    outcome: Outcome = field(default_factory=Outcome)
+
+    def _streams(self, network: str, *classes: Sequence[str]) -> tuple[BagStream, BagStream, BagStream]:
+        """Training and validation with the rehearsal mixed in, and the user's own held-out recordings."""
+        own = [self.features.stream(network, held_out, *classes) for held_out in (False, True)]
+        extra = [self.replay.stream(network, held_out, *classes) for held_out in (False, True)]
+        # However much new data there is, a third of each batch rehearses the old.
+        repeats = max(1, round(len(own[0].blocks) / (2 * len(extra[0].blocks)))) if extra[0] else 0
+        return own[0] + BagStream([*extra[0].blocks] * repeats), own[1] + extra[1], own[1].of_source(Source.RECORDED)
+
+    def detector_model(self, paths: Sequence[Path]) -> Model:
+        start, say, features = self.start, self.outcome.lines.append, self.features.settings
+        classes = tuple(dict.fromkeys([*(start.classes if start else ()), *self.features.classes]))
+        training, validation, held_out = self._streams("detector", classes)
+        present = [classes[label] for label in np.unique(training.table["label"])]
+        if not start and (len(present) < 2 or present[0] != classes[0]):
+            raise InputError(
+                f"{paths[0]} has {'only ' + ' and '.join(present) if present else 'no'} bags to train on, and a new "
+                "model needs noise and events; add a feature file with the other, or use --init bundled"
+            )
+        if not training:
+            raise InputError(f"{paths[0]} has no bags to train on; lower extract.validation_fraction")
+        detector, self.outcome.histories["detector"] = train_detector(
+            (training, validation), classes, self.settings.train.detector, start, self.rng
+        )
+        verdicts = self.outcome.verdicts = Verdicts.of(detector, held_out, features)
+        threshold = start.detection_threshold if start else 0.5
+        if verdicts.noise_days:
+            chosen = verdicts.threshold_for(self.settings.train.false_alarms_per_day)
+            # Too little noise to expect even one false alarm can raise a known threshold, but not lower it.
+            enough = verdicts.noise_days * self.settings.train.false_alarms_per_day >= 1
+            threshold = chosen if enough else max(chosen, threshold)
+            say(
+                f"detector threshold {threshold:.3f}: {verdicts.false_alarms_per_day(threshold):.1f} false alarms "
+                f"per station-day in {24 * verdicts.noise_days:.2f} h of validation noise"
+            )
+        else:
+            say(f"detector threshold {threshold:.3f}, unchecked: there is no validation noise")
+        for label, name in enumerate(classes[1:], 1):
+            count = int((verdicts.table["label"] == label).sum())
+            say(f"recall of {name}: " + (f"{verdicts.recall(threshold, label):.3f} of {count} validation bags" if count else "unknown, none held out"))
+        if start:
+            before = widened_detector(start, classes, default_preference(len(classes)))
+            self._compare("detector", before, detector, held_out, widen)
+        self._list_suspects(start.detector if start else detector, classes)
+        return Model(features, classes, detector, threshold, start.picker if start else None)
+
+    def with_picker(self, model: Model) -> Model:
+        training, validation, held_out = self._streams("picker")
+        own = self.features.stream("picker", False).table["label"]
+        has_picks, has_noise = bool((own > 0).any()), bool((own == 0).any())
+        # Noise alone says what not to pick. Beside events without picks, it is only their background.
+        if not (has_picks and has_noise or model.picker and (has_picks or (has_noise and len(self.features.classes) == 1))):
+            self.outcome.lines.append("picker: kept as it was" if model.picker else "picker: none, as there are no picks")
+            return model
+        picker, self.outcome.histories["picker"] = train_picker(
+            (training, validation), model.features, self.settings.train, model.picker, self.rng
+        )
+        p, s, _ = picker.interval_scales
+        self.outcome.lines.append(f"picker threshold {picker.threshold:.2f}; intervals scaled by {p:.2f} (P) and {s:.2f} (S)")
+        if model.picker:
+            self._compare("picker", model.picker.network, picker.network, held_out, picker_view(model.features))
+        return replace(model, picker=picker)
+
+    def _compare(self, name: str, before: Network, after: Network, held_out: BagStream, view: View) -> None:
+        if not held_out:
+            self.outcome.lines.append(f"{name}: cannot be compared with its starting point, as nothing was held out")
+            return
+        objective = Objective(mixture_weight=0)
+        old, new = (mean_loss(network, objective, map(view, held_out.parts())) for network in (before, after))
+        verdict = "better" if new < _REAL_GAIN * old - 1e-3 else "NO BETTER"
+        self.outcome.lines.append(
+            f"{name}: {verdict} than its starting point on {len(held_out.table)} held-out bags (loss {old:.4f} -> {new:.4f})"
+        )
+
+    def _list_suspects(self, detector: Network, classes: Sequence[str]) -> None:
+        sides = (self.features.stream("detector", held_out, classes) for held_out in (False, True))
+        recorded = sum(sides, BagStream([])).of_source(Source.RECORDED)
+        noise = BagStream([block for block in recorded.blocks if (block.table["label"] == 0).any()])
+        verdicts = Verdicts.of(detector, noise, self.features.settings)
+        stations = [block.stations[number] for block in noise.blocks for number in block.table["station"]]
+        scores = np.where(verdicts.is_noise, verdicts.scores, 0)
+        if count := int((scores > _SUSPECT_PROBABILITY).sum()):
+            self.outcome.lines.append(f"{count} noise bags look like unlabelled earthquakes; label them or mark them 'ignore':")
+        for bag in np.argsort(-scores, kind="stable")[: min(count, 20)]:
+            time, size = verdicts.table[["time", "size"]][bag]
+            self.outcome.lines.append(f"  {stations[bag]} {iso(time)} for {size * verdicts.hop_s:.0f} s, probability {scores[bag]:.3f}")

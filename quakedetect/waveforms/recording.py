@@ -1,0 +1,113 @@
+"""One instrument on the model's time grid, with a validity mask."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from quakedetect.config import FRAME_SAMPLES
+from quakedetect.spans import Span, runs, union
+from quakedetect.waveforms import cleaning
+from quakedetect.waveforms.placing import Strip, place
+from quakedetect.waveforms.resampling import resample
+from quakedetect.waveforms.segments import Damage, Segment
+
+
+@dataclass
+class Recording:
+    """Rows are the vertical and two horizontals. Frame f starts f frames after 1970."""
+
+    rate_hz: int
+    first_frame: int
+    steps: np.ndarray  # (3, samples) float32: differences of successive samples, zero where missing
+    valid: np.ndarray  # (3, frames)
+
+    @property
+    def frame_s(self) -> float:
+        return FRAME_SAMPLES / self.rate_hz
+
+    @property
+    def n_frames(self) -> int:
+        return self.valid.shape[1]
+
+    @property
+    def start(self) -> float:
+        return self.first_frame * self.frame_s
+
+    @property
+    def end(self) -> float:
+        return (self.first_frame + self.n_frames) * self.frame_s
+
+    def has_data(self, frames: np.ndarray) -> np.ndarray:
+        """Whether any component is valid in these absolute frames."""
+        local = frames - self.first_frame
+        return (local >= 0) & (local < self.n_frames) & self.valid.take(local, axis=1, mode="clip").any(axis=0)
+
+    def cut(self, start: float, end: float) -> "Recording":
+        first = min(max(0, math.floor(start / self.frame_s) - self.first_frame), self.n_frames)
+        stop = max(first, math.ceil(end / self.frame_s) - self.first_frame)
+        steps = self.steps[:, first * FRAME_SAMPLES : stop * FRAME_SAMPLES]
+        return Recording(self.rate_hz, self.first_frame + first, steps, self.valid[:, first:stop])
+
+
+@dataclass
+class ChannelState:
+    """What conditioning found in one channel."""
+
+    usable: list[Span] = field(default_factory=list)
+    filled: list[Span] = field(default_factory=list)
+    bridged: list[float] = field(default_factory=list)  # times of the short gaps
+    damage: list[Damage] = field(default_factory=list)
+
+
+def condition(
+    components: Sequence[Sequence[Segment]], start: float, end: float, rate_hz: int, bridge_s: float
+) -> tuple[Recording, list[ChannelState]]:
+    """Grid the three components' segments over the part of the span that they reach."""
+    frame_s = FRAME_SAMPLES / rate_hz
+    everything = [segment for segments in components for segment in segments]
+    start = max(start, min((segment.start for segment in everything), default=start))
+    end = min(end, max((segment.end for segment in everything), default=start))
+    first_frame = math.floor(start / frame_s)
+    n_frames = max(1, math.ceil(end / frame_s) - first_frame)
+    steps = np.zeros((3, n_frames * FRAME_SAMPLES), np.float32)
+    recording = Recording(rate_hz, first_frame, steps, np.zeros((3, n_frames), bool))
+    states = [ChannelState() for _ in components]
+    for row, (segments, state) in enumerate(zip(components, states)):
+        for strip in place(segments, start, end, rate_hz):
+            _add_strip(recording, row, strip, bridge_s, state)
+        _mark_valid(recording, row, state.usable, bridge_s)
+    # Squares of data in very small or large units would leave float32's range. A power of two is exact.
+    peak = max(float(steps.max()), -float(steps.min()))
+    if peak and not 1 <= peak <= 2**33:
+        np.ldexp(steps, 20 - math.frexp(peak)[1], out=steps)
+    return recording, states
+
+
+def _add_strip(recording: Recording, row: int, strip: Strip, bridge_s: float, state: ChannelState) -> None:
+    def times(indices: np.ndarray) -> np.ndarray:
+        return (strip.first + indices) / float(strip.rate_hz) + strip.lag_s
+
+    filled = cleaning.find_fills(strip)
+    strip.present &= ~filled
+    state.filled += map(tuple, times(runs(filled)).tolist())
+    state.bridged += times(cleaning.bridge(strip, round(bridge_s * strip.rate_hz))).tolist()
+    usable = times(runs(strip.present))
+    state.usable += map(tuple, usable.tolist())
+
+    steps = cleaning.differences(strip)
+    cleaning.remove_spikes(steps, strip.first)
+    steps, first = resample(steps, strip.first, recording.rate_hz / strip.rate_hz)
+    first += round(strip.lag_s * recording.rate_hz) - recording.first_frame * FRAME_SAMPLES
+    bounds = np.rint((usable - recording.start) * recording.rate_hz).astype(int)
+    for begin, stop in bounds.clip(max(first, 0), min(first + len(steps), recording.steps.shape[1])).tolist():
+        recording.steps[row, begin:stop] = steps[begin - first : stop - first]
+
+
+def _mark_valid(recording: Recording, row: int, usable: list[Span], bridge_s: float) -> None:
+    usable[:] = union(usable, slack=bridge_s)
+    for start, end in usable:
+        first = math.ceil((start - recording.start) / recording.frame_s + 0.05)
+        stop = math.floor((end - recording.start) / recording.frame_s + 0.05)
+        recording.valid[row, max(first, 0) : max(stop, 0)] = True
