@@ -139,7 +139,7 @@ def train(features: Sequence[Path], init: str | None, seed: int | None, plot: Pa
     if plot:
         from quakedetect.report.learning_curves import plot_training
 
-        plot_training(outcome, plot)
+        plot_training(outcome.histories, outcome.trade_off, plot)
 
 
 @cli.command()
@@ -182,7 +182,7 @@ def export(folder: Path, name: str, start: str | None, end: str | None, output: 
     Example: quakedetect export catalog --format quakeml -o events.xml
     """
     _settings(config)
-    from quakedetect.catalog.export import export
+    from quakedetect.products.export import export
     from quakedetect.times import parse_range
 
     export(folder, name, parse_range(start, end), output)
@@ -199,7 +199,7 @@ def evaluate(folder: Path, catalog: Path, picks: Path | None, as_json: bool, con
 
     Example: quakedetect evaluate catalog --catalog reviewed.xml --picks reviewed.xml
     """
-    from quakedetect.catalog.evaluation import as_text, evaluate
+    from quakedetect.products.evaluation import as_text, evaluate
 
     _print(evaluate(folder, catalog, picks, _settings(config).labels), None if as_json else as_text)
 
@@ -214,7 +214,7 @@ def status(folder: Path, as_json: bool, config: Path | None) -> None:
     Example: quakedetect status catalog --json
     """
     _settings(config)
-    from quakedetect.catalog.status import as_text, status
+    from quakedetect.products.status import as_text, status
 
     _print(status(folder), None if as_json else as_text)
 

@@ -171,6 +171,9 @@ class CatalogSettings(Section, frozen=True):
     velocity: Annotated[
         tuple[VelocityLayer, ...], _about("Layers from sea level down; one is a half-space.", min_length=1)
     ] = (VelocityLayer(0.0, 5.9, 3.4),)
+    travel_time_error: Annotated[
+        float, _about("Standard error of the model's travel times, as a share of them.", ge=0, le=0.5)
+    ] = 0.02
     max_depth_km: Annotated[float, _about("Deepest hypocentre searched.", ge=1, le=700)] = 30.0
     min_picks: Annotated[
         Annotated[int, Meta(ge=4)] | None, _about("Picks to locate an event; null follows the network.")

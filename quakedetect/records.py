@@ -47,3 +47,52 @@ class Coverage(NamedTuple):
     start: float
     end: float
     reason: str  # blank when scanned
+
+
+class Claim(NamedTuple):
+    """A pick that serves an event."""
+
+    pick: Pick
+    residual_s: float | None = None
+    distance_km: float | None = None
+    azimuth_deg: float | None = None  # from the epicentre to the station
+
+
+class Event(NamedTuple):
+    """A row of events.csv. Errors are at 90%."""
+
+    event_id: str
+    time: float
+    end_time: float
+    type: str
+    probability: float | None
+    n_stations: int
+    latitude: float | None = None
+    longitude: float | None = None
+    depth_km: float | None = None
+    magnitude: float | None = None
+    magnitude_type: str | None = None
+    n_picks: int = 0
+    horizontal_error_km: float | None = None  # the ellipse's major semi-axis
+    minor_error_km: float | None = None
+    error_azimuth_deg: float | None = None
+    depth_error_km: float | None = None
+    time_error_s: float | None = None
+    rms_s: float | None = None
+    azimuthal_gap_deg: float | None = None
+    distance_km: float | None = None  # from S-P, when one station alone has both
+    distance_low_km: float | None = None
+    distance_high_km: float | None = None
+
+
+class Entry(NamedTuple):
+    """An event with its evidence."""
+
+    event: Event
+    claims: list[Claim]
+    onsets: dict[str, float]  # each station's first, by which the event is known again in a later run
+    amplitudes_nm: dict[str, float]  # kept so that a magnitude outlives its waveforms
+
+
+PICK_COLUMNS = ("event_id", *Pick._fields, *Claim._fields[1:])
+COVERAGE_COLUMNS = ("network", "station", "location", "channel", "start", "end", "status", "reason")

@@ -33,31 +33,28 @@ class _Stage:
 
     rows: slice
     filter: BlockFilter
-    sums: np.ndarray  # (frames of a block, bands, outputs): adds squared outputs into frames
+    sums: np.ndarray  # (bands, outputs of a frame): adds squared outputs into bands
 
     @classmethod
     def of(cls, bands: list[tuple[float, float]], rows: slice, frame_samples: int, n_frames: int) -> "_Stage":
-        kernels, cells = [], []
+        """One block of the filter spans `n_frames`."""
+        kernels, owners = [], []
         for band, corners in enumerate(bands[rows]):
             kernel = band_kernel(*corners)
             per_frame = math.ceil(1.6 * frame_samples / len(kernel))
-            for output in range(n_frames * per_frame):
+            for output in range(per_frame):
                 first = round((output + 1) * frame_samples / per_frame) - len(kernel)
-                kernels += [(first, kernel.real), (first, kernel.imag)]
-                cells += [(output // per_frame, band, 1 / per_frame)] * 2
-        sums = np.zeros((n_frames, len(bands[rows]), len(kernels)), np.float32)
-        for column, (frame, band, weight) in enumerate(cells):
-            sums[frame, band, column] = weight
-        return cls(rows, BlockFilter.of(kernels, n_frames * frame_samples), sums)
+                kernels += [(first, part / math.sqrt(per_frame)) for part in (kernel.real, kernel.imag)]
+                owners += [band, band]
+        block = [(first + frame * frame_samples, taps) for frame in range(n_frames) for first, taps in kernels]
+        sums = np.arange(len(bands[rows]))[:, None] == owners
+        return cls(rows, BlockFilter.of(block, n_frames * frame_samples), sums.astype(np.float32))
 
-    def add_energy(self, signal: np.ndarray, energy: np.ndarray) -> None:
-        outputs = self.filter(signal)
-        np.square(outputs, out=outputs)
-        per_block, n_bands, _ = self.sums.shape
-        by_frame = (self.sums.reshape(per_block * n_bands, -1) @ outputs.T).reshape(per_block, n_bands, -1)
-        for frame, values in enumerate(by_frame):
-            target = energy[self.rows, frame::per_block]
-            target += values[:, : target.shape[1]]
+    def write_energy(self, signals: list[np.ndarray], energy: np.ndarray) -> None:
+        total, *others = (np.square(outputs, out=outputs) for outputs in map(self.filter, signals))
+        for squares in others:
+            total += squares
+        np.matmul(self.sums, total.reshape(-1, self.sums.shape[1])[: energy.shape[1]].T, out=energy[self.rows])
 
 
 @cache
@@ -75,12 +72,11 @@ def _filter_bank(settings: FeatureSettings) -> tuple[_Stage | None, BlockFilter,
 
 
 def band_energy(recording: Recording, settings: FeatureSettings, out: np.ndarray) -> None:
-    """Add the energies into `out`, shape (2, bands, frames). Summing the horizontals hides their azimuth."""
+    """Write the energies to `out`, shape (2, bands, frames). Summing the horizontals hides their azimuth."""
     fast, decimator, slow = _filter_bank(settings)
-    for row, (steps, valid) in enumerate(zip(recording.steps, recording.valid)):
-        if not valid.any():
-            continue
-        if fast:
-            fast.add_energy(steps, out[min(row, 1)])
-        if slow:
-            slow.add_energy(decimator(steps).ravel(), out[min(row, 1)])
+    for energy, rows in zip(out, ((0,), (1, 2))):
+        signals = [recording.steps[row] for row in rows if recording.valid[row].any()]
+        if signals and fast:
+            fast.write_energy(signals, energy)
+        if signals and slow:
+            slow.write_energy([decimator(signal).ravel() for signal in signals], energy)

@@ -16,9 +16,9 @@ from quakedetect.features.pyramid import TINY, Pyramid
 from quakedetect.waveforms.filtering import BlockFilter
 from quakedetect.waveforms.recording import Recording
 
-_LOG_SCALE = 0.4
-_FLOOR = 1e-7  # of the energy at the centre
-_CEILING = 1e8
+_BITS_OF_ONE = 127 << 23
+_LOG_RANGE = 24 << 23  # 72 dB each way
+_LOG_SCALE = 0.28 / (1 << 23)
 _FINE_BINS, _FINE_WIDTH, _FINE_START = 24, 3, -33  # samples round the picker's centre
 
 
@@ -49,7 +49,7 @@ def layouts(settings: FeatureSettings) -> tuple[Layout, Layout, Layout]:
     """The layouts of the detector, the scout and the picker."""
     reach = settings.window_s / settings.frame_s / 2
     return (
-        Layout.of([4] * 6, 2, reach, (64, -32)),
+        Layout.of([4] * 4, 2, reach, (64, -32)),
         Layout.of([2] * 3, 1, 70, (16, -4)),
         Layout.of([1] * 4 + [2] * 2, 3, reach, (16, -4)),
     )
@@ -100,13 +100,11 @@ class Windows:
         ratios, missing = pyramid.split(binned)
         widths = layout.widths[:-1, None].astype(np.float32)
         with np.errstate(over="ignore"):
-            np.divide(energy, reference[:, None], out=ratios)
+            np.multiply(energy, 1 / reference[:, None], out=ratios)
         ratios *= (1 / np.maximum(shares, 0.5))[:, None]
-        ratios += np.where(shares > 0, np.float32(_FLOOR), np.float32(1))[:, None]
-        np.minimum(ratios, _CEILING, out=ratios)
-        np.log(ratios, out=ratios)
-        ratios *= _LOG_SCALE
-        missing[:] = 0.5 - shares * (0.5 / widths)
+        ratios += (shares == 0).astype(np.float32)[:, None]
+        _compress(ratios)
+        np.multiply(widths - shares, 0.5 / widths, out=missing)
 
         # Mean against root-mean-square amplitude tells footsteps and rattles from steady shaking.
         total = energy[:, pyramid.n_bands // 2 :].sum(axis=(0, 1)) * np.ceil(shares.max(axis=0))
@@ -135,8 +133,21 @@ class Windows:
         counts = np.stack([valid[0], valid[1] + valid[2]], axis=1)
         groups = np.stack([energy[0], energy[1] + energy[2]], axis=1) / np.maximum(counts, 1)
         groups /= groups.mean(axis=(1, 3), keepdims=True) + TINY
-        features = np.log(groups + np.float32(_FLOOR)) * (_LOG_SCALE * np.minimum(counts, 1))
-        return features.reshape(len(centres), 4 * _FINE_BINS)
+        _compress(groups)
+        return (groups * np.minimum(counts, 1)).reshape(len(centres), 4 * _FINE_BINS)
+
+
+def _compress(ratios: np.ndarray) -> None:
+    """Replace float32 ratios by their clipped and scaled logarithms.
+
+    A float's bits, read as an integer, are its binary logarithm with straight lines between the powers of
+    two. That serves a network as well as the true logarithm, at a fifth of the cost.
+    """
+    bits = ratios.view(np.int32)
+    bits -= _BITS_OF_ONE
+    np.maximum(bits, -_LOG_RANGE, out=bits)
+    np.minimum(bits, _LOG_RANGE, out=bits)
+    np.multiply(bits.astype(np.float32), _LOG_SCALE, out=ratios)
 
 
 @cache

@@ -1,5 +1,6 @@
 """Station metadata from StationXML, FDSN station text or CSV, looked up by the data's time."""
 
+import json
 import math
 import warnings
 from collections import defaultdict
@@ -67,6 +68,16 @@ class Stations:
 
     def __bool__(self) -> bool:
         return bool(self.epochs)
+
+    def to_json(self) -> str:
+        return json.dumps(self.epochs, default=lambda root: [root.real, root.imag])
+
+    @classmethod
+    def from_json(cls, text: str) -> "Stations":
+        def response(zeros: list, poles: list, gain: float) -> Response:
+            return Response(tuple(complex(*z) for z in zeros), tuple(complex(*p) for p in poles), gain)
+
+        return cls(Epoch._make([Channel(*e[0]), *e[1:-1], e[-1] and response(*e[-1])]) for e in json.loads(text))
 
     def at(self, site: Site, start: float, end: float | None = None) -> list[Epoch]:
         """A station's epochs at a time or in a span. A blank network on either side matches any."""

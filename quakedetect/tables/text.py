@@ -17,8 +17,12 @@ _FORMULA_START = ("=", "+", "-", "@", "\t", "\r")
 
 
 def as_cell(text: str) -> str:
-    """Keep a spreadsheet from running the text as a formula. `Row.text` undoes this."""
+    """Keep a spreadsheet from running the text as a formula."""
     return "'" + text if text.startswith(_FORMULA_START) else text
+
+
+def from_cell(cell: str) -> str:
+    return cell[1:] if cell[:1] == "'" and cell.startswith(_FORMULA_START, 1) else cell
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +36,7 @@ class Row:
 
     def text(self, column: str) -> str:
         position = self.table.columns.get(column)
-        text = self.cells[position].strip() if position is not None and position < len(self.cells) else ""
-        return text[1:] if text[:1] == "'" and text.startswith(_FORMULA_START, 1) else text
+        return from_cell(self.cells[position].strip()) if position is not None and position < len(self.cells) else ""
 
     def has(self, column: str) -> bool:
         return self.text(column).lower() not in _BLANKS

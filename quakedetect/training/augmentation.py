@@ -36,7 +36,7 @@ class Augmenter:
             return self._finish(simulation.earthquake(studio, self._first_onset_time()), simulated=True)
         noise = self._noise(real=studio.chance(0.6))
         for _ in range(studio.rng.choice([0, 1, 2, 3], p=[0.05, 0.4, 0.35, 0.2])):
-            noise = self._disturbed(noise, studio.between(3, 60 if studio.chance(0.7) else 5000))
+            noise = self._disturbed(noise, studio.between(2, 60 if studio.chance(0.7) else 5000))
         return self._only_noise(noise)
 
     def _first_onset_time(self) -> float:
@@ -136,7 +136,7 @@ class Augmenter:
                 example = example.overlaid(other, float(gain))
 
         noise = self._noise(real=studio.chance(0.6))
-        ratio = studio.between(2, 60) if studio.chance(0.7 if simulated else 0.45) else studio.between(60, 3000)
+        ratio = studio.between(2.5, 60) if studio.chance(0.65 if simulated else 0.45) else studio.between(60, 3000)
         if simulated and studio.chance(0.2):
             noise = self._disturbed(noise, studio.between(2, 20))
         steps = example.recording.steps + noise / studio.gain_for(ratio, levels, studio.band_levels(noise))

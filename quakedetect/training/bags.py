@@ -1,6 +1,5 @@
 """Cutting an example into bags of windows."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -10,6 +9,7 @@ import numpy as np
 
 from quakedetect.config import FeatureSettings
 from quakedetect.features.onsets import LOUDNESS_STRIDE, loudness, rises
+from quakedetect.features.pyramid import TINY
 from quakedetect.features.windows import Windows
 from quakedetect.model import ONSET_UNIT_FRAMES
 from quakedetect.spans import contains
@@ -17,10 +17,11 @@ from quakedetect.tables.labels import NOISE
 from quakedetect.training.examples import Arrival, Example
 
 NOISE_BAG_WINDOWS = 10
-_PICKER_NOISE_BAG_WINDOWS = 2
+_PICKER_NOISE_BAG_WINDOWS = 3
 _ONSET_REACH_FRAMES = 5.5  # windows this near an onset belong to it
 _ONSET_GUARD_FRAMES = 7.5  # and those this far from it are noise
-_VISIBLE_RATIO = 3.5  # of energy, in the best band
+_VISIBLE_RATIOS = (16.0, 2.5)  # of energy over the calm before, in the lowest and the highest band
+_CLEAR_EVENT = 3.0  # times those, for the stronger phase
 
 
 class Source(IntEnum):
@@ -110,29 +111,30 @@ def _onset_frames(windows: Windows, example: Example) -> np.ndarray:
 
 
 def _onset_plan(windows: Windows, example: Example, arrivals: Iterable[Arrival], rng: np.random.Generator) -> list[_Plan]:
-    """For each onset a bag of the windows on it, and one of windows beside it, as a search meets them."""
+    """For each onset a bag of the windows round it, and single windows on it and at the edge of its reach.
+
+    Selection never teaches the weakest window of a bag, and the last look of a search must be reliable.
+    """
     recording, every_onset = windows.recording, _onset_frames(windows, example)
-    on, beside = [], []
+    on, round_it = [], []
     for arrival in arrivals:
-        found = defaultdict(list)
+        own = []
         for phase, time in arrival.onsets:
             frame = time / recording.frame_s
             near = round(frame) + np.arange(-6, 7)
             distances = np.abs(near - frame)
             # Selection cannot tell P from S, so windows nearer to another onset stay out.
             mine = distances <= np.minimum(np.abs(near[:, None] - every_onset).min(axis=1), _ONSET_REACH_FRAMES)
-            if not recording.has_data(round(frame) + np.array([-4, 0, 3])).all():
-                continue
             mine &= recording.has_data(near)
-            found[phase] = np.sort(rng.permutation(near[mine & (distances < 1.5)])[:2])
-            for side in (near < frame - 1.5, near > frame + 1.5):
-                beside.append(_Plan(phase, rng.permutation(near[mine & side])[:1], frame))
-        paired = len(found["P"]) > 0 and len(found["S"]) > 0
-        on += [
-            _Plan(phase, np.array(found[phase], int), time / recording.frame_s, paired and phase == "P")
-            for phase, time in arrival.onsets
-        ]
-    return on + beside
+            if not (mine[6] and recording.has_data(round(frame) + np.array([-4, 3])).all()):
+                continue
+            centre = np.where(mine, np.abs(near - frame - rng.normal(0, 0.5)), np.inf).argmin()
+            own.append(_Plan(phase, near[[centre]], frame))
+            mine[centre] = False
+            round_it.append(_Plan(phase, np.sort(rng.permutation(near[mine & (distances < 3.5)])[:2]), frame))
+            round_it.append(_Plan(phase, rng.permutation(near[mine & (distances >= 2)])[:1], frame))
+        on += [own[0]._replace(paired=True), own[1]] if len(own) == 2 else own
+    return on + round_it
 
 
 def _picker_noise_plan(windows: Windows, example: Example, complete: np.ndarray, rng: np.random.Generator) -> list[_Plan]:
@@ -149,36 +151,33 @@ def _picker_noise_plan(windows: Windows, example: Example, complete: np.ndarray,
         return np.isin(centres, frames[allowed], kind="table")
 
     peaks, heights = rises(windows.pyramid)
-    peaks = peaks + np.rint(rng.normal(0, 1.5, len(peaks))).astype(int)
-    order = np.argsort(-heights * rng.uniform(0.7, 1, len(peaks)))
-    minutes = -(-int(allowed.sum()) // 600)
-    strongest = peaks[order][permitted(peaks[order])][: 4 * minutes]
+    order = np.argsort(-heights * rng.uniform(0.6, 1, len(peaks)))
+    minutes = -(-int(allowed.sum()) // 640)
+    strongest = peaks[order][permitted(peaks[order])][: (3 if len(onsets) else 6) * minutes]
+    looks = np.concatenate([strongest + rng.integers(-1, 2, len(strongest)), strongest + rng.integers(-4, 5, len(strongest))])
+    looks = looks[: len(strongest) + 2] if len(onsets) else looks
     flanks = (onsets[:, None] + rng.exponential(12, (len(onsets), 3)) * [-0.5, 1, 3] + [-7, 7, 7]).astype(int).ravel()
-    others = np.concatenate([flanks[permitted(flanks)], rng.choice(frames[allowed], minutes)])
-    return _in_groups(NOISE, np.sort(np.concatenate([strongest, others])), _PICKER_NOISE_BAG_WINDOWS)
+    centres = np.concatenate([looks, flanks, rng.choice(frames[allowed], minutes)])
+    return _in_groups(NOISE, np.sort(centres[permitted(centres)]), _PICKER_NOISE_BAG_WINDOWS)
 
 
 def _visible_part(arrival: Arrival, windows: Windows) -> Arrival | None:
     """Drop what added noise or a lost component has hidden: it could only teach guessing."""
     if not arrival.onsets:
         return arrival if prominence(windows, arrival)[0] > 0.5 else None
-    pyramid, frame_s = windows.pyramid, windows.recording.frame_s
-
-    def stands_out(time: float | None, calm_until: float) -> float | None:
-        if time is None:
-            return None
-        starts = np.array([[round(calm_until / frame_s) - 36], [round(time / frame_s) + 1]])
-        energy, shares = pyramid.split(pyramid.table[:, pyramid.columns(np.array([32, 8]), starts)[:, 0]])
-        power = (energy / np.maximum(shares, 0.5)[:, None])[:, pyramid.n_bands // 4 :]
-        return time if (power[..., 1] > _VISIBLE_RATIO * power[..., 0]).any() else None
-
-    first = arrival.onsets[0][1]
-    if not windows.recording.has_data(np.rint(np.array([time for _, time in arrival.onsets]) / frame_s).astype(int)).any():
+    recording, pyramid = windows.recording, windows.pyramid
+    frames = np.rint(np.array([time for _, time in arrival.onsets]) / recording.frame_s).astype(int)
+    starts = np.clip([frames[0] - 36, *frames + 1], recording.first_frame, recording.first_frame + recording.n_frames)
+    bins = pyramid.columns(np.array([32] + [8] * len(frames)), starts[:, None])[:, 0]
+    energy, shares = pyramid.split(pyramid.table[:, bins])
+    power = energy / np.maximum(shares, 0.5)[:, None]
+    # Narrow bands scatter more by chance, so they must rise further.
+    needed = np.geomspace(*_VISIBLE_RATIOS, pyramid.n_bands)[:, None]
+    ratios = (power[..., 1:] / (needed * power[..., :1] + TINY)).max(axis=(0, 1)) * recording.has_data(frames)
+    if ratios.max() < _CLEAR_EVENT:
         return None
-    inside = [t if t is not None and windows.recording.start < t < windows.recording.end else None for t in (arrival.p, arrival.s)]
-    first = max(first, windows.recording.start)
-    kept = arrival._replace(p=stands_out(inside[0], first), s=stands_out(inside[1], first))
-    return kept if kept.onsets else None
+    seen = {phase: time for (phase, time), ratio in zip(arrival.onsets, ratios) if ratio > 1}
+    return arrival._replace(p=seen.get("P"), s=seen.get("S"))
 
 
 def prominence(windows: Windows, arrival: Arrival) -> tuple[float, float]:

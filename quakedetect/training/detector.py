@@ -14,7 +14,7 @@ from quakedetect.spans import DAY_S
 from quakedetect.training.feature_file import BagStream
 from quakedetect.training.learning import by_class, learn, widen
 
-_LAYERS = [(96, "relu"), (48, "relu")]
+_LAYERS = [(64, "relu"), (48, "relu")]
 _THRESHOLD_RANGE = (0.5, 0.999)
 
 
@@ -82,3 +82,10 @@ class Verdicts:
 
     def false_alarms_per_day(self, threshold: float) -> float:
         return float((self.scores[self.is_noise] >= threshold).sum() / self.noise_days)
+
+    def trade_off(self) -> np.ndarray:
+        """Rows of false alarms per day and recall, as the threshold falls; none unless both are known."""
+        if self.is_noise.all() or not self.is_noise.any():
+            return np.empty((0, 2))
+        thresholds = 1 / (1 + np.exp(np.linspace(-16, 8, 200)))
+        return np.array([(self.false_alarms_per_day(t), self.recall(t)) for t in thresholds])

@@ -68,7 +68,7 @@ def _traffic(studio: Studio) -> np.ndarray:
     if studio.chance(0.4):  # axles over a bump
         axles = last + rng.normal(0, width_s / 2) + np.cumsum(rng.uniform(0.1, 0.8, rng.integers(1, 6)))
         spectrum += _knocks(studio, axles, studio.between(1, 8) * rng.lognormal(0, 0.3, len(axles)), studio.between(0.04, 0.3))
-    return spectrum * _ground(studio, 3, 40)
+    return spectrum * _ground(studio, 2.5, 40)
 
 
 def _footsteps(studio: Studio) -> np.ndarray:
@@ -117,6 +117,17 @@ def _gusts(studio: Studio) -> np.ndarray:
     return fft.rfft(studio.white() * envelope) * _ground(studio, 1, 45)
 
 
+def _rumble(studio: Studio) -> np.ndarray:
+    """Distant roads and swaying structures: narrow bands that swell and fade, each in its own time."""
+    spectrum = np.zeros((3, len(studio.frequencies_hz)), np.complex64)
+    for _ in range(studio.rng.integers(1, 4)):
+        envelope = studio.wander(studio.rng.uniform(0.4, 1), studio.between(0.3, 4))
+        centre_hz, damping = studio.between(1.5, 25), studio.between(0.05, 0.5)
+        gains = studio.rng.lognormal(0, 0.5, (3, 1)).astype(np.float32) / (centre_hz * (centre_hz * damping) ** 0.5)
+        spectrum += fft.rfft(studio.white() * envelope) * studio.band_pass(centre_hz, damping) ** 2 * gains
+    return spectrum
+
+
 def _electronics(studio: Studio) -> np.ndarray:
     """Spikes, steps, boxes and calibration signals, raw or through the sensor."""
     rng, signal = studio.rng, np.zeros(studio.n_samples, np.float32)
@@ -141,5 +152,6 @@ _KINDS: tuple[tuple[Callable[[Studio], np.ndarray], float], ...] = (
     (_handling, 3),
     (_machine, 1.5),
     (_gusts, 1.5),
+    (_rumble, 3),
     (_electronics, 2),
 )

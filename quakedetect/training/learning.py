@@ -55,9 +55,19 @@ def learn(
         bags = view(bags)
         return replace(bags, windows=whitening.apply(bags.windows))
 
+    import os
+    jitter = float(os.environ.get("JIT", 0))
+    table = rng.standard_normal(1 << 23, np.float32) * jitter
+
+    def jittered(bags: Bags) -> Bags:
+        bags = prepared(bags)
+        flat = bags.windows.reshape(-1)
+        flat += table[rng.integers(len(table) - len(flat)) :][: len(flat)]
+        return bags
+
     batches: Iterator[Iterator[Bags]]
     if settings.optimiser == "adam":
-        batches = (map(prepared, [batch]) for batch in training.shuffled(settings.batch_bags, rng))
+        batches = (map(jittered, [batch]) for batch in training.shuffled(settings.batch_bags, rng))
     else:
         batches = (map(prepared, stream.parts()) for stream in repeat(training))
     rate = settings.learning_rate * (FINE_TUNING_RATE if fine_tuning else 1)

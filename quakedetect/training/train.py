@@ -36,7 +36,7 @@ class Outcome:
 
     lines: list[str] = field(default_factory=list)
     histories: dict[str, list[Check]] = field(default_factory=dict)
-    verdicts: Verdicts | None = None
+    trade_off: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))
 
 
 def train(paths: Sequence[Path], output: Path, settings: Settings, init: str | None, workers: Workers) -> Outcome:
@@ -96,7 +96,8 @@ class _Training:
         detector, self.outcome.histories["detector"] = train_detector(
             (training, validation), classes, self.settings.train.detector, start, self.rng
         )
-        verdicts = self.outcome.verdicts = Verdicts.of(detector, held_out, features)
+        verdicts = Verdicts.of(detector, held_out, features)
+        self.outcome.trade_off = verdicts.trade_off()
         threshold = start.detection_threshold if start else 0.5
         if verdicts.noise_days:
             chosen = verdicts.threshold_for(self.settings.train.false_alarms_per_day)

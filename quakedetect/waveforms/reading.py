@@ -1,5 +1,6 @@
 """Reading a span of one channel through the index."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -7,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 import xxhash
 
+from quakedetect.spans import Span, union
 from quakedetect.waveforms import miniseed
 from quakedetect.waveforms.channels import MAX_RATE_HZ, MIN_RATE_HZ, Channel
 from quakedetect.waveforms.index import FAULTS, OBSPY_FORMATS, Holding, extents_of, read_whole
@@ -28,6 +30,13 @@ class Archive:
     def within(self, start: float, end: float) -> "Archive":
         holdings = [holding._replace(extents=inside) for holding, inside in extents_of(self.holdings, start, end)]
         return Archive(holdings, self.memory)
+
+    def spans(self, start: float, end: float) -> dict[Channel, list[Span]]:
+        """When each channel has readable data, by the index. Any channel may be looked up."""
+        found = defaultdict(list)
+        for holding, extents in extents_of(self.holdings, start, end):
+            found[holding.channel] += extents[extents["fault"] == 0][["start", "end"]].tolist()
+        return defaultdict(list, {channel: union(spans, slack=0.03) for channel, spans in found.items()})
 
     def read(self, channel: Channel, start: float, end: float) -> tuple[list[Segment], list[Damage]]:
         """The whole segments that reach into the span, and what is known to be unusable there."""

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from quakedetect.config import WaveformSettings
-from quakedetect.errors import QuakeDetectError
+from quakedetect.errors import InputError
 from quakedetect.executors import Workers
 from quakedetect.progress import progress
 from quakedetect.spans import DAY_S, Span, cells, union
@@ -36,11 +36,11 @@ def _index_batch(jobs: Sequence[Job]) -> list[FileIndex]:
     return [index_file(*job) for job in jobs]
 
 
-def no_waveforms(inputs: Sequence[str], problems: Sequence[str]) -> QuakeDetectError:
-    cause = f" ({problems[0]})" if problems else ""
-    return QuakeDetectError(
-        f"no usable waveforms in {', '.join(inputs[:3])}{cause}; give miniSEED or SAC files of 20-1000 Hz, "
-        "or their folder, and check any channel patterns"
+def no_waveforms(inputs: Sequence[str], problems: Sequence[str], in_range: bool = False) -> InputError:
+    where = ", ".join(inputs[:3]) + (" between --start and --end" if in_range else "")
+    return InputError(
+        f"no usable waveforms in {where}{f' ({problems[0]})' if problems else ''}; "
+        "give miniSEED or SAC files of 20-1000 Hz, or their folder, and check any channel patterns"
     )
 
 

@@ -1,0 +1,83 @@
+"""Joining one station's picks and triggers into detections, one for each event that it saw."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from quakedetect.records import LOUD, Pick, Trigger
+from quakedetect.waveforms.channels import Site
+
+_SAME_ONSET_S = 8.0  # a traced onset is this rough
+_SAME_SHAKING_S = 4.0
+_LONGEST_S_MINUS_P_S = 40.0
+
+
+class Detection(NamedTuple):
+    onset: float
+    end: float
+    site: Site
+    picks: list[Pick]  # its P and its S, as far as it has them
+    probability: float | None
+    type: str | None  # None when only the picker saw it
+    is_loud: bool
+
+    @property
+    def has_p(self) -> bool:
+        return bool(self.picks) and self.picks[0].phase == "P"
+
+    @property
+    def is_confirmed(self) -> bool:
+        """More than a lone pick."""
+        return self.type is not None or len(self.picks) == 2
+
+
+def station_detections(picks: Sequence[Pick], triggers: Sequence[Trigger], has_picker: bool, hop_s: float) -> list[Detection]:
+    """Both are one station's, in time order. A new onset in a coda starts a new detection."""
+    site = (picks or triggers)[0].site
+    pick_times, trigger_times = [pick.time for pick in picks], [trigger.time for trigger in triggers]
+    p_times = [pick.time for pick in picks if pick.phase == "P"]
+    onsets = sorted(p_times + _unpicked_onsets(picks, p_times, triggers, has_picker, hop_s))
+    detections = []
+    for onset, following in zip(onsets, [*onsets[1:], float("inf")]):
+        own = picks[bisect_left(pick_times, onset) : bisect_left(pick_times, min(following, onset + _LONGEST_S_MINUS_P_S))]
+        p, s = ([pick for pick in own if pick.phase == phase][:1] for phase in "PS")
+        end = s[0].time + (s[0].time - onset) / 2 + 1 if s else onset + 1
+        fired = []
+        for position in range(bisect_left(trigger_times, onset - 2 * hop_s), len(triggers)):
+            trigger = triggers[position]
+            begins = min(trigger.time - hop_s, trigger.onset or trigger.time)
+            # Windows just before the next onset belong to that one.
+            if begins > end + max(_SAME_SHAKING_S, 2 * hop_s) or trigger.time > max(following - hop_s, onset + hop_s):
+                break
+            if trigger.end > onset:
+                fired.append(trigger)
+                end = max(end, trigger.end)
+        best = max(fired, key=lambda trigger: trigger.probability or 0, default=None)
+        scores = [pick.probability for pick in p + s] + [t.probability for t in fired if t.probability is not None]
+        is_loud = any(trigger.type == LOUD for trigger in fired)
+        detections.append(Detection(onset, min(end, following), site, p + s, max(scores, default=None), best and best.type, is_loud))
+    return detections
+
+
+def _unpicked_onsets(
+    picks: Sequence[Pick], p_times: Sequence[float], triggers: Sequence[Trigger], has_picker: bool, hop_s: float
+) -> list[float]:
+    """Onsets of shaking that no P pick accounts for."""
+    pairs = {s.time: p.time for p, s in zip(picks, picks[1:]) if s.s_minus_p_low_s is not None}
+    paired_s = sorted(pairs)
+    onsets: list[float] = []
+    shaking_until = last_onset = -float("inf")
+    for trigger in triggers:
+        onset = min(trigger.onset or trigger.time - hop_s / 2, trigger.time + 2 * hop_s)
+        is_fresh = min(onset, trigger.time - hop_s) > shaking_until + max(_SAME_SHAKING_S, 2 * hop_s)
+        # Where there is a picker, it alone tells an aftershock from a late phase, unless the shock is huge.
+        may_interrupt = trigger.onset is not None and (trigger.type == LOUD or not has_picker)
+        if is_fresh or (may_interrupt and onset > last_onset + 2 * _SAME_ONSET_S):
+            last_onset = onset
+            next_p, next_s = bisect_left(p_times, onset - _SAME_ONSET_S), bisect_left(paired_s, onset - 2)
+            picked = next_p < len(p_times) and p_times[next_p] < max(onset, trigger.time) + _SAME_ONSET_S
+            between_phases = next_s < len(paired_s) and pairs[paired_s[next_s]] < onset
+            if not (picked or between_phases):
+                onsets.append(onset)
+        shaking_until = max(shaking_until, trigger.end)
+    return onsets

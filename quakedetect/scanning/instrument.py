@@ -1,0 +1,72 @@
+"""Everything that a model finds in one instrument's recording."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from quakedetect.config import ScanSettings
+from quakedetect.features.windows import Windows, reach_frames
+from quakedetect.model import Model
+from quakedetect.records import LOUD, Pick, Trigger
+from quakedetect.scanning import detector, picker
+from quakedetect.waveforms.channels import Instrument
+from quakedetect.waveforms.recording import Recording
+
+_GATE_HOPS = 2  # the picker searches this many detector hops to each side of a suspect window
+_RUN_IN_FRAMES = 100  # for the filters, and for telling fills from clipping
+
+
+@dataclass(frozen=True)
+class Scanner:
+    model: Model
+    settings: ScanSettings
+
+    @property
+    def padding_s(self) -> float:
+        """Data further than this from a moment cannot change what is found there."""
+        features = self.model.features
+        gate = (_GATE_HOPS + 1) * features.hop_frames
+        picking = reach_frames(features) + gate + picker.LONGEST_S_MINUS_P_FRAMES + 30
+        return (max(picking, detector.REACH_FRAMES + gate) + _RUN_IN_FRAMES) * features.frame_s
+
+    def scan(self, recording: Recording, instrument: Instrument) -> tuple[list[Pick], list[Trigger]]:
+        windows = Windows(recording, self.model.features)
+        centres = windows.detector_grid()
+        _, raw = picker.run_batched(self.model.detector, windows.for_detector, centres)
+        probabilities = np.exp(self.model.detector.log_probabilities(raw))
+        suspects = centres[1 - probabilities[:, 0] >= self.settings.gate_threshold]
+        return self._picks(windows, instrument, suspects), self._triggers(windows, instrument, centres, probabilities)
+
+    def _picks(self, windows: Windows, instrument: Instrument, suspects: np.ndarray) -> list[Pick]:
+        if not self.model.picker or not len(suspects):
+            return []
+        recording, hop = windows.recording, picker.HOP_FRAMES
+        reach = math.ceil(_GATE_HOPS * self.model.features.hop_frames / hop)
+        gate = np.unique(suspects[:, None] // hop + np.arange(-reach, reach + 1)) * hop
+        threshold = self.settings.pick_threshold or self.model.picker.threshold
+        onsets = picker.find_onsets(windows, self.model.picker, gate, threshold)
+        present = recording.valid.take(np.rint(onsets.position).astype(int) - recording.first_frame, axis=1, mode="clip").T
+        seconds = np.column_stack([onsets.position, onsets.interval, onsets.s_minus_p]) * recording.frame_s
+        return [
+            Pick(*instrument.channel_for(phase, has_data), phase, time, probability, lower, upper, *(() if math.isnan(low) else (low, high)))
+            for phase, has_data, probability, (time, lower, upper, low, high) in zip(
+                np.array(["P", "S"])[onsets.is_s].tolist(), present.tolist(), onsets.probability.round(3).tolist(), seconds.round(3).tolist()
+            )
+            if any(has_data)
+        ]
+
+    def _triggers(self, windows: Windows, instrument: Instrument, centres: np.ndarray, probabilities: np.ndarray) -> list[Trigger]:
+        features, site = self.model.features, next(filter(None, instrument)).site
+        scores = 1 - probabilities[:, 0]
+        firing = scores >= (self.settings.detection_threshold or self.model.detection_threshold)
+        envelope = detector.Envelope.of(windows)
+        loud = envelope.loud_frames()
+        frames = np.concatenate([centres[firing], loud])
+        onsets, ends = envelope.trace(frames)
+        seconds = np.column_stack([frames, onsets, np.maximum(ends, frames + features.hop_frames / 2)]) * features.frame_s
+        types = np.array(self.model.classes[1:])[probabilities[firing, 1:].argmax(axis=1)].tolist() + [LOUD] * len(loud)
+        return [
+            Trigger(*site, time, None if math.isnan(onset) else onset, end, score, kind)
+            for (time, onset, end), score, kind in zip(seconds.round(3).tolist(), scores[firing].round(4).tolist() + [None] * len(loud), types)
+        ]

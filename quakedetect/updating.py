@@ -1,0 +1,167 @@
+"""Bringing a catalog's database up to date: scan what is pending, then make the stale events again."""
+
+import operator
+import sqlite3
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from quakedetect.catalog.assembly import BLOCK_PADDING_S, BLOCK_S, BlockJob, ModelTraits
+from quakedetect.config import Settings
+from quakedetect.errors import QuakeDetectError
+from quakedetect.executors import Workers
+from quakedetect.model import Model
+from quakedetect.progress import log, progress, some
+from quakedetect.records import Trigger
+from quakedetect.scanning.chunks import Findings, ScanJob
+from quakedetect.scanning.instrument import Scanner
+from quakedetect.spans import DAY_S, Span, intersect, split, subtract
+from quakedetect.store.events import EventStore, padded
+from quakedetect.store.findings import LONGEST_EVENT_S, FindingStore
+from quakedetect.store.ledger import Ledger
+from quakedetect.tables.stations import Stations
+from quakedetect.times import iso
+from quakedetect.waveforms.channels import Site
+from quakedetect.waveforms.reading import Archive
+from quakedetect.waveforms.segments import Segment
+from quakedetect.waveforms.station import StationData
+
+_JOB_S = DAY_S / 2
+
+
+@dataclass
+class Updater:
+    """Each result is committed together with the progress that it stands for."""
+
+    database: sqlite3.Connection
+    model: Model
+    settings: Settings
+    stations: Stations
+    workers: Workers
+    memory: Sequence[Segment] = ()
+    problems: list[str] = field(default_factory=list)
+    totals: Counter[str] = field(default_factory=Counter)
+
+    @cached_property
+    def scanner(self) -> Scanner:
+        return Scanner(self.model, self.settings.scan)
+
+    def _data(self, site: Site, start: float, end: float, absent: Collection[str] = ()) -> StationData:
+        holdings = Ledger(self.database).archive(site, start, end).holdings
+        usable = [h for h in holdings if h.path not in absent and h.channel.is_selected(self.settings.waveforms)]
+        return StationData(Archive(usable, self.memory), self.settings.waveforms, self.stations.dips_deg(site, start, end))
+
+    def has_work(self, wanted: Span) -> bool:
+        return any(
+            self._data(site, *part).instruments()[0]
+            for site, span in Ledger(self.database).pending()
+            for part in intersect([span], [wanted])
+        )
+
+    def scan(self, wanted: Span, gone: Collection[str] = ()) -> None:
+        """Scan the pending spans within `wanted`. Results from the files in `gone` stay as they are."""
+        spans = [(site, part) for site, span in Ledger(self.database).pending() for part in split(intersect([span], [wanted]), _JOB_S)]
+        with progress("scanning", sum(end - start for _, (start, end) in spans) / 3600, "station-hours") as advance:
+            failed = []
+            for job in self._run_scans(self._scan_jobs(spans, gone), failed):
+                advance((job.span[1] - job.span[0]) / 3600)
+        # Whatever went wrong should cost its own hour, not the job's half day.
+        hours = [(job.site, part) for job, _ in failed for part in split([job.span], 3600)]
+        failed = []
+        list(self._run_scans(self._scan_jobs(hours, gone), failed))
+        self.problems += [f"{job.site} from {iso(job.span[0])} was not scanned and stays pending: {error}" for job, error in failed]
+
+    def _scan_jobs(self, spans: Iterable[tuple[Site, Span]], gone: Collection[str]) -> Iterator[ScanJob]:
+        ledger, padding = Ledger(self.database), self.scanner.padding_s
+        for site, (start, end) in spans:
+            data = self._data(site, start - padding, end + padding, gone)
+            lost: list[Span] = []
+            if gone:
+                present = data.archive.spans(start, end)
+                everything = self._data(site, start, end).archive.spans(start, end)
+                lost = [span for channel, own in everything.items() for span in subtract(own, present[channel]) if span[1] - span[0] > 0.1]
+                with self.database:
+                    ledger.change_pending(site, done=intersect(lost, [(start, end)]))
+                self.totals["kept_s"] += round(sum(b - a for a, b in intersect(lost, [(start, end)])))
+            for span in subtract([(start, end)], lost):
+                job = ScanJob(site, span, data, self.scanner)
+                if data.archive.within(*span).holdings:
+                    yield job
+                else:
+                    self._keep(job, Findings())
+
+    def _run_scans(self, jobs: Iterable[ScanJob], failed: list[tuple[ScanJob, Exception]]) -> Iterator[ScanJob]:
+        for job, findings in self.workers.run(operator.call, jobs):
+            if isinstance(findings, Exception):
+                failed.append((job, findings))
+            else:
+                self._keep(job, findings)
+                yield job
+
+    def _keep(self, job: ScanJob, findings: Findings) -> None:
+        with self.database:
+            FindingStore(self.database).replace(job.site, job.span, findings)
+            Ledger(self.database).change_pending(job.site, done=[job.span])
+        self.problems += [f"{path}: has damaged records" for path in findings.damaged_paths]
+        scanned = intersect([(row.start, row.end) for row in findings.coverage if not row.reason], [job.span])
+        self.totals.update(scanned_s=round(sum(end - start for start, end in scanned)), picks=len(findings.picks), bridged=findings.n_bridged_gaps)
+
+    def assemble(self) -> None:
+        store, unplaced = EventStore(self.database), set[str]()
+        blocks = store.stale_blocks()
+        if blocks and self.stations:
+            import pyocto  # noqa: F401  (once here, not once in each forked worker)
+        # Without locations a block is less work than sending it to a worker.
+        workers = self.workers if self.stations else Workers()
+        with progress("making events", len(blocks), "blocks") as advance:
+            for count, (job, entries) in enumerate(workers.run(operator.call, map(self._block_job, blocks))):
+                if isinstance(entries, Exception):
+                    raise QuakeDetectError(
+                        f"could not make the events from {iso(job.number * BLOCK_S)} ({entries!r}); run again to retry"
+                    ) from entries
+                store.replace(job.number, entries)
+                if count % 20 == 19:
+                    self.database.commit()
+                unplaced |= {str(site) for site, spans in job.working.items() if not self.stations.position(site, spans[0][0], spans[-1][1])}
+                self.totals.update(events=len(entries), located=sum(entry.event.latitude is not None for entry in entries))
+                advance()
+        self.database.commit()
+        if unplaced and self.stations:
+            log.warning("scanned, but missing from the station metadata and so not used to locate: %s", some(sorted(unplaced)))
+
+    def _block_job(self, block: int) -> BlockJob:
+        findings, (start, end) = FindingStore(self.database), padded(block)
+        working = findings.working(start, end)
+        epochs = {site: self.stations.at(site, start, end) for site in working}
+        waveforms = {site: self._data(site, start, end) for site, own in epochs.items() if any(epoch.response for epoch in own)}
+        features = self.model.features
+        return BlockJob(
+            block,
+            findings.picks(start, end),
+            self._triggers(findings, start, end),
+            working,
+            Stations(epoch for own in epochs.values() for epoch in own),
+            waveforms,
+            EventStore(self.database).amplitudes(block),
+            ModelTraits(self.model.picker is not None, features.hop_frames * features.frame_s, self.model.classes[1]),
+            self.settings.catalog,
+        )
+
+    def _triggers(self, findings: FindingStore, start: float, end: float) -> list[Trigger]:
+        """Those of a padded block, and those that carry a long event on beyond it."""
+        triggers, horizon = findings.triggers(start, end), end
+        reach = {trigger[:2]: end - BLOCK_PADDING_S for trigger in triggers}
+        slack_s, fresh = 3 * self.model.features.hop_s + 4, triggers
+        while horizon < end + LONGEST_EVENT_S:
+            for trigger in fresh:
+                if min(trigger.time, trigger.onset or trigger.time) <= reach[trigger[:2]] + slack_s:
+                    reach[trigger[:2]] = max(reach[trigger[:2]], trigger.end)
+            ongoing = {site for site, until in reach.items() if until + slack_s >= horizon}
+            if not ongoing:
+                break
+            fresh = [trigger for trigger in findings.triggers(horizon, horizon + BLOCK_S) if trigger[:2] in ongoing]
+            triggers, horizon = triggers + fresh, horizon + BLOCK_S
+        return triggers
+
+
