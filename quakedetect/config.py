@@ -153,6 +153,9 @@ class ScanSettings(Section, frozen=True):
 
     detection_threshold: Annotated[Probability | None, _about("null takes the model's.")] = None
     pick_threshold: Annotated[Probability | None, _about("null takes the model's.")] = None
+    support_threshold: Annotated[
+        Probability, _about("Weaker picks, down to this, are listed only if a located event claims them.")
+    ] = 0.2
     gate_threshold: Annotated[
         float, _about("The picker runs near windows above this event probability.", ge=0, lt=1)
     ] = 0.1

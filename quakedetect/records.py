@@ -20,6 +20,7 @@ class Pick(NamedTuple):
     # On an S that follows a P: the 90% interval of the time between them.
     s_minus_p_low_s: float | None = None
     s_minus_p_high_s: float | None = None
+    is_weak: bool = False  # below the threshold, and kept only to support a located event
 
     @property
     def site(self) -> Site:
@@ -94,5 +95,5 @@ class Entry(NamedTuple):
     amplitudes_nm: dict[str, float]  # kept so that a magnitude outlives its waveforms
 
 
-PICK_COLUMNS = ("event_id", *Pick._fields, *Claim._fields[1:])
+PICK_COLUMNS = ("event_id", *Pick._fields[:-1], *Claim._fields[1:])
 COVERAGE_COLUMNS = ("network", "station", "location", "channel", "start", "end", "status", "reason")

@@ -105,7 +105,7 @@ class Updater:
             Ledger(self.database).change_pending(job.site, done=[job.span])
         self.problems += [f"{path}: has damaged records" for path in findings.damaged_paths]
         scanned = intersect([(row.start, row.end) for row in findings.coverage if not row.reason], [job.span])
-        self.totals.update(scanned_s=round(sum(end - start for start, end in scanned)), picks=len(findings.picks), bridged=findings.n_bridged_gaps)
+        self.totals.update(scanned_s=round(sum(end - start for start, end in scanned)), picks=sum(not pick.is_weak for pick in findings.picks), bridged=findings.n_bridged_gaps)
 
     def assemble(self) -> None:
         store, unplaced = EventStore(self.database), set[str]()

@@ -70,7 +70,8 @@ class BlockJob:
     def _detections(self) -> list[Detection]:
         by_site: dict[tuple[str, str], tuple[list[Pick], list[Trigger]]] = defaultdict(lambda: ([], []))
         for pick in self.picks:
-            by_site[pick[:2]][0].append(pick)
+            if not pick.is_weak:
+                by_site[pick[:2]][0].append(pick)
         for trigger in self.triggers:
             by_site[trigger[:2]][1].append(trigger)
         found = (station_detections(*own, self.traits.has_picker, self.traits.hop_s) for own in by_site.values())

@@ -1,4 +1,4 @@
-"""Candidate events from PyOcto, with a search area and tolerances that follow from the network."""
+"""Candidate events: from PyOcto, and from the places where it found some."""
 
 import struct
 import tempfile
@@ -23,6 +23,10 @@ def longest_travel_s(geometry: Geometry, settings: CatalogSettings) -> float:
     return float(times) + 5
 
 
+def pick_tolerance_s(geometry: Geometry, settings: CatalogSettings) -> float:
+    return (0.35 + 0.005 * geometry.aperture_km) * max(1, settings.travel_time_error / 0.02)
+
+
 def propose(
     rows: np.ndarray, is_s: np.ndarray, times: np.ndarray, geometry: Geometry, min_picks: int, settings: CatalogSettings
 ) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -31,7 +35,7 @@ def propose(
     import pyocto
 
     aperture_km, box_km = geometry.aperture_km, search_box_km(geometry)
-    tolerance_s = (0.35 + 0.005 * aperture_km) * max(1, settings.travel_time_error / 0.02)
+    tolerance_s = pick_tolerance_s(geometry, settings)
     top = settings.velocity[0]
     with tempfile.TemporaryDirectory() as folder:
         if len(settings.velocity) == 1:
@@ -68,6 +72,25 @@ def propose(
     owners, numbers = members["event_idx"].to_numpy(), members["pick_idx"].to_numpy(int)
     hypocentres = events[["x", "y", "z", "time"]].to_numpy() + np.array([0, 0, 0, times[0]])
     return [(hypocentre, numbers[owners == event]) for event, hypocentre in zip(events["idx"], hypocentres)]
+
+
+def repeats(origins: np.ndarray, weights: np.ndarray, tolerance_s: float, least: float) -> list[tuple[int, float]]:
+    """Earthquakes cluster, so look again wherever one has been found, for events too weak to stand alone.
+
+    `origins` (places, picks) holds the origin time that each pick would mean at each place. Return the
+    (place, origin time) at which picks of total weight `least` or more agree, best first.
+    """
+    step_s, reach = tolerance_s / 4, 3
+    first = origins.min() - reach * step_s
+    bins = np.rint((origins - first) / step_s).astype(int)
+    length, kernel = bins.max() + reach + 1, 1 - (np.arange(-reach, reach + 1) / (reach + 0.5)) ** 2
+    heights, places = np.zeros(length), np.zeros(length, int)
+    for place, own in enumerate(bins):
+        stack = np.convolve(np.bincount(own, weights, length), kernel, "same")
+        places[stack > heights] = place
+        np.maximum(heights, stack, out=heights)
+    peaks = 1 + np.flatnonzero((heights[1:-1] > heights[:-2]) & (heights[1:-1] >= np.maximum(heights[2:], least)))
+    return [(places[peak], first + peak * step_s) for peak in peaks[np.argsort(-heights[peaks], kind="stable")]]
 
 
 @lru_cache(maxsize=4)

@@ -22,7 +22,7 @@ def status(folder: Path) -> dict[str, Any]:
         pending_s: dict[Site, float] = defaultdict(float)
         for site, (start, end) in Ledger(database).pending():
             pending_s[site] += end - start
-        picks = _counts(database.execute("SELECT network, station, count(*) FROM picks GROUP BY 1, 2"))
+        picks = _counts(database.execute("SELECT network, station, count(*) FROM picks WHERE NOT is_weak GROUP BY 1, 2"))
         events = _counts(database.execute("SELECT network, station, count(DISTINCT event_id) FROM claims GROUP BY 1, 2"))
         n_events, last_event = database.execute("SELECT count(*), max(time) FROM events WHERE block IS NOT NULL").fetchone()
         problems = database.execute("SELECT path, problem FROM files WHERE problem != ''").fetchall()

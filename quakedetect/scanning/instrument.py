@@ -30,6 +30,10 @@ class Scanner:
         picking = reach_frames(features) + gate + picker.LONGEST_S_MINUS_P_FRAMES + 30
         return (max(picking, detector.REACH_FRAMES + gate) + _RUN_IN_FRAMES) * features.frame_s
 
+    @property
+    def pick_threshold(self) -> float:
+        return self.settings.pick_threshold or (self.model.picker.threshold if self.model.picker else 1.0)
+
     def scan(self, recording: Recording, instrument: Instrument) -> tuple[list[Pick], list[Trigger]]:
         windows = Windows(recording, self.model.features)
         centres = windows.detector_grid()
@@ -44,17 +48,18 @@ class Scanner:
         recording, hop = windows.recording, picker.HOP_FRAMES
         reach = math.ceil(_GATE_HOPS * self.model.features.hop_frames / hop)
         gate = np.unique(suspects[:, None] // hop + np.arange(-reach, reach + 1)) * hop
-        threshold = self.settings.pick_threshold or self.model.picker.threshold
-        onsets = picker.find_onsets(windows, self.model.picker, gate, threshold)
+        lowest = min(self.pick_threshold, self.settings.support_threshold)
+        onsets = picker.find_onsets(windows, self.model.picker, gate, lowest, self.pick_threshold)
         present = recording.valid.take(np.rint(onsets.position).astype(int) - recording.first_frame, axis=1, mode="clip").T
         seconds = np.column_stack([onsets.position, onsets.interval, onsets.s_minus_p]) * recording.frame_s
-        return [
-            Pick(*instrument.channel_for(phase, has_data), phase, time, probability, lower, upper, *(() if math.isnan(low) else (low, high)))
-            for phase, has_data, probability, (time, lower, upper, low, high) in zip(
-                np.array(["P", "S"])[onsets.is_s].tolist(), present.tolist(), onsets.probability.round(3).tolist(), seconds.round(3).tolist()
-            )
-            if any(has_data)
-        ]
+        picks = []
+        for is_s, has_data, probability, values in zip(onsets.is_s.tolist(), present.tolist(), onsets.probability.tolist(), seconds.round(3).tolist()):
+            phase, (time, lower, upper, low, high) = "PS"[is_s], values
+            s_minus_p = (None, None) if math.isnan(low) else (low, high)
+            if any(has_data):
+                channel = instrument.channel_for(phase, has_data)
+                picks.append(Pick(*channel, phase, time, probability, lower, upper, *s_minus_p, probability < self.pick_threshold))
+        return picks
 
     def _triggers(self, windows: Windows, instrument: Instrument, centres: np.ndarray, probabilities: np.ndarray) -> list[Trigger]:
         features, site = self.model.features, next(filter(None, instrument)).site

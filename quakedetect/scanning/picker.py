@@ -1,7 +1,7 @@
 """P and S onsets: the scout finds places worth a look, and the picker closes in on each."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -30,9 +30,6 @@ class Onsets:
     interval: np.ndarray  # (n, 2): before and after the position
     s_minus_p: np.ndarray  # (n, 2): low and high; NaN unless an S follows its P
 
-    def take(self, rows: np.ndarray) -> "Onsets":
-        return Onsets(*(getattr(self, field.name)[rows] for field in fields(self)))
-
 
 def run_batched(
     network: Network, cut: Callable[[np.ndarray], np.ndarray], centres: np.ndarray
@@ -59,8 +56,11 @@ def spread(mixture: Mixture, direction: tuple[float, ...] = (1.0,)) -> tuple[np.
     return mode * ONSET_UNIT_FRAMES, np.maximum(reach * ONSET_UNIT_FRAMES, 0.02)
 
 
-def find_onsets(windows: Windows, picker: Picker, gate: np.ndarray, threshold: float) -> Onsets:
-    """`gate` holds the centres to search, on the absolute grid of HOP_FRAMES."""
+def find_onsets(windows: Windows, picker: Picker, gate: np.ndarray, lowest: float, threshold: float) -> Onsets:
+    """The onsets of probability `lowest` or more; those that pass `threshold` are also paired.
+
+    `gate` holds the centres to search, on the absolute grid of HOP_FRAMES.
+    """
 
     def clear_of_edges(centres: np.ndarray) -> np.ndarray:
         return centres[windows.recording.has_data(centres + np.array(_EDGE_FRAMES)[:, None]).all(axis=0)]
@@ -68,34 +68,32 @@ def find_onsets(windows: Windows, picker: Picker, gate: np.ndarray, threshold: f
     network = picker.network
     centres = clear_of_edges(gate)
     _, raw = run_batched(picker.scout, windows.for_scout, centres)
-    centres = centres[picker.scout.log_probabilities(raw)[:, 1] > np.log(min(_SCOUT_THRESHOLD, threshold))]
+    centres = centres[picker.scout.log_probabilities(raw)[:, 1] > np.log(min(_SCOUT_THRESHOLD, lowest))]
 
     _, raw = run_batched(network, windows.for_picker, centres)
-    likely = network.log_probabilities(raw)[:, 0] < np.log1p(-min(_SECOND_LOOK_THRESHOLD, threshold))
+    likely = network.log_probabilities(raw)[:, 0] < np.log1p(-min(_SECOND_LOOK_THRESHOLD, lowest))
     shifts = mixture_of(network, raw[likely]).mode(iterations=0)[:, 0] * ONSET_UNIT_FRAMES
     centres = clear_of_edges(np.unique(centres[likely] + np.rint(shifts.clip(-8, 8)).astype(int)))
 
     hidden, raw = run_batched(network, windows.for_picker, centres)
-    probabilities = np.exp(network.log_probabilities(raw))[:, 1:]
-    rows = np.flatnonzero(probabilities.max(axis=1, initial=0) >= threshold)
-    is_s = probabilities[rows].argmax(axis=1)
-    offsets, interval = spread(mixture_of(network, raw[rows]))
-    interval *= np.array(picker.interval_scales)[is_s, None]
-    onsets = Onsets(
-        is_s, centres[rows] + offsets.clip(-8, 8), probabilities[rows, is_s], interval, np.full_like(interval, np.nan)
-    )
+    probabilities = np.exp(network.log_probabilities(raw))[:, 1:].round(3)
+    is_s, probability = probabilities.argmax(axis=1), probabilities.max(axis=1)
+    offsets = mixture_of(network, raw).mode(iterations=0)[:, 0] * ONSET_UNIT_FRAMES
     # Of several looks at one onset, trust the confident one that was best centred.
-    kept = _unrivalled(onsets, onsets.probability - 0.02 * np.abs(offsets))
-    onsets, rows = onsets.take(kept), rows[kept]
-    _add_s_minus_p(onsets, picker, centres[rows], hidden[rows])
+    merit = np.where(probability >= lowest, probability - 0.02 * np.abs(offsets) + (probability >= threshold), -np.inf)
+    rows = _unrivalled(centres + offsets, is_s, merit)
+    offsets, interval = spread(mixture_of(network, raw[rows]))
+    interval *= np.array(picker.interval_scales)[is_s[rows], None]
+    onsets = Onsets(is_s[rows], centres[rows] + offsets.clip(-8, 8), probability[rows], interval, np.full_like(interval, np.nan))
+    _add_s_minus_p(onsets, np.flatnonzero(onsets.probability >= threshold), picker, centres[rows], hidden[rows])
     return onsets
 
 
-def _unrivalled(onsets: Onsets, merit: np.ndarray) -> np.ndarray:
+def _unrivalled(position: np.ndarray, is_s: np.ndarray, merit: np.ndarray) -> np.ndarray:
     """In time order, the rows that no better look at the same onset outranks."""
-    order = np.argsort(onsets.position, kind="stable")
-    position, is_s, merit = onsets.position[order], onsets.is_s[order], merit[order]
-    beaten = np.zeros(len(order), bool)
+    order = np.argsort(position, kind="stable")
+    position, is_s, merit = position[order], is_s[order], merit[order]
+    beaten = np.isinf(merit)
     for lag in range(1, len(order)):
         apart = position[lag:] - position[:-lag]
         if apart.min() >= _SAME_ONSET_FRAMES.max():
@@ -106,11 +104,11 @@ def _unrivalled(onsets: Onsets, merit: np.ndarray) -> np.ndarray:
     return order[~beaten]
 
 
-def _add_s_minus_p(onsets: Onsets, picker: Picker, centres: np.ndarray, hidden: np.ndarray) -> None:
-    close = np.diff(onsets.position) < LONGEST_S_MINUS_P_FRAMES
-    p = np.flatnonzero((np.diff(onsets.is_s) == 1) & close)
-    raw = picker.pair.forward(pair_inputs(hidden[p], hidden[p + 1]))[-1]
+def _add_s_minus_p(onsets: Onsets, rows: np.ndarray, picker: Picker, centres: np.ndarray, hidden: np.ndarray) -> None:
+    follows = (np.diff(onsets.is_s[rows]) == 1) & (np.diff(onsets.position[rows]) < LONGEST_S_MINUS_P_FRAMES)
+    p, s = rows[:-1][follows], rows[1:][follows]
+    raw = picker.pair.forward(pair_inputs(hidden[p], hidden[s]))[-1]
     mode, interval = spread(mixture_of(picker.pair, raw), direction=(-1.0, 1.0))
-    bounds = (centres[p + 1] - centres[p] + mode)[:, None] + interval * picker.interval_scales[2] * np.array([-1, 1])
-    picked = onsets.position[p + 1] - onsets.position[p]
-    onsets.s_minus_p[p + 1] = np.column_stack([bounds[:, 0].clip(0, picked), np.maximum(bounds[:, 1], picked)])
+    bounds = (centres[s] - centres[p] + mode)[:, None] + interval * picker.interval_scales[2] * np.array([-1, 1])
+    picked = onsets.position[s] - onsets.position[p]
+    onsets.s_minus_p[s] = np.column_stack([bounds[:, 0].clip(0, picked), np.maximum(bounds[:, 1], picked)])

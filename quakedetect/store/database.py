@@ -23,7 +23,7 @@ CREATE INDEX pending_by_day ON pending (network, station, day);
 
 CREATE TABLE picks (
     network TEXT, station TEXT, location TEXT, channel TEXT, phase TEXT, time REAL, probability REAL,
-    lower_s REAL, upper_s REAL, s_minus_p_low_s REAL, s_minus_p_high_s REAL);
+    lower_s REAL, upper_s REAL, s_minus_p_low_s REAL, s_minus_p_high_s REAL, is_weak INTEGER);
 CREATE INDEX picks_by_time ON picks (time);
 CREATE INDEX picks_by_station ON picks (network, station, time);
 CREATE TABLE triggers (network TEXT, station TEXT, time REAL, onset REAL, end REAL, probability REAL, type TEXT);

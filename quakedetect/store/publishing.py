@@ -109,7 +109,8 @@ def _pick_rows(database: sqlite3.Connection, span: Span) -> Iterator[tuple[objec
     picks = FindingStore(database).picks(*span)
     for pick, time in zip(picks, iso_all([pick.time for pick in picks])):
         claim = claims.get((*pick[:2], *pick[4:6]), (None,) * 8)
-        yield claim[0], *map(_cell, pick[:4]), pick.phase, time, *pick[6:], *claim[5:]
+        if claim[0] or not pick.is_weak:
+            yield claim[0], *map(_cell, pick[:4]), pick.phase, time, *pick[6:-1], *claim[5:]
 
 
 def _coverage_rows(database: sqlite3.Connection, day: int | None) -> Iterator[tuple[object, ...]]:

@@ -32,7 +32,9 @@ class Augmenter:
 
     def simulated(self) -> Example:
         studio = self.studio
-        if studio.chance(0.55):
+        if studio.chance(0.09):
+            return self._finish(simulation.swarm(studio), simulated=True)
+        if studio.chance(0.47):
             return self._finish(simulation.earthquake(studio, self._first_onset_time()), simulated=True)
         noise = self._noise(real=studio.chance(0.6))
         for _ in range(studio.rng.choice([0, 1, 2, 3], p=[0.05, 0.4, 0.35, 0.2])):
@@ -82,9 +84,9 @@ class Augmenter:
         calm_end = min(round((start - 0.3) * studio.rate_hz), end)
         if calm_end - first > 64:
             self._extend(scene.steps, first, calm_end, end)
-            before = [(0, min(first / studio.rate_hz + 1, start - 1))]
-            quiet = [(0, min(before[0][1], start - simulation.QUIET_BEFORE_S))]
-            example = replace(example, quiet=union(example.quiet + quiet), complete=union(example.complete + before))
+            if example.quiet:  # the labels vouch for the time before the event
+                added = [(0, min(first / studio.rate_hz + 1, start - simulation.QUIET_BEFORE_S))]
+                example = replace(example, quiet=union(example.quiet + added), complete=union(example.complete + added))
         else:
             scene.valid[:, : first // FRAME_SAMPLES + 1] = scene.valid[:, end // FRAME_SAMPLES :] = False
         # The same event at another azimuth would split its energy differently between P, S and coda.
@@ -124,7 +126,7 @@ class Augmenter:
 
         main = example.arrivals[0]
         levels = levels_at_onset(example)
-        for _ in range(rng.choice([0, 1, 2, 4], p=[0.68, 0.2, 0.07, 0.05]) if main.onsets else 0):
+        for _ in range(rng.choice([0, 1, 2, 4], p=[0.68, 0.2, 0.07, 0.05]) if main.onsets and len(example.arrivals) == 1 else 0):
             start = main.span[0] + studio.between(2.5, 45) * rng.choice([-1, 1, 1])
             if not 1 < start < studio.length_s - 15:
                 continue

@@ -52,7 +52,9 @@ class Harvest:
         windows = Windows(example.recording, settings)
         arrivals, complete = example.arrivals, contains(example.complete, _frame_times(windows))
         if self.source != Source.RECORDED:
-            arrivals = [kept for arrival in arrivals if (kept := _visible_part(arrival, windows))]
+            # Among other earthquakes, less is needed to believe in one more.
+            clarity = _CLEAR_EVENT if len(arrivals) <= 2 else 1.0
+            arrivals = [kept for arrival in arrivals if (kept := _visible_part(arrival, windows, clarity))]
         self.detector += _cut(windows.for_detector, _detector_plan(windows, example, arrivals), settings)
         plan = _onset_plan(windows, example, arrivals, rng) + _picker_noise_plan(windows, example, complete, rng)
         self.picker += _cut(lambda at: np.hstack([windows.for_picker(at), windows.for_scout(at)]), plan, settings)
@@ -153,15 +155,16 @@ def _picker_noise_plan(windows: Windows, example: Example, complete: np.ndarray,
     peaks, heights = rises(windows.pyramid)
     order = np.argsort(-heights * rng.uniform(0.6, 1, len(peaks)))
     minutes = -(-int(allowed.sum()) // 640)
-    strongest = peaks[order][permitted(peaks[order])][: (3 if len(onsets) else 6) * minutes]
+    strongest = peaks[order][permitted(peaks[order])][: (3 if 0 < len(onsets) < 8 else 6) * minutes]
     looks = np.concatenate([strongest + rng.integers(-1, 2, len(strongest)), strongest + rng.integers(-4, 5, len(strongest))])
     looks = looks[: len(strongest) + 2] if len(onsets) else looks
-    flanks = (onsets[:, None] + rng.exponential(12, (len(onsets), 3)) * [-0.5, 1, 3] + [-7, 7, 7]).astype(int).ravel()
+    flanked = rng.permutation(onsets)[:12, None]
+    flanks = (flanked + rng.exponential(12, (len(flanked), 3)) * [-0.5, 1, 3] + [-7, 7, 7]).astype(int).ravel()
     centres = np.concatenate([looks, flanks, rng.choice(frames[allowed], minutes)])
     return _in_groups(NOISE, np.sort(centres[permitted(centres)]), _PICKER_NOISE_BAG_WINDOWS)
 
 
-def _visible_part(arrival: Arrival, windows: Windows) -> Arrival | None:
+def _visible_part(arrival: Arrival, windows: Windows, clarity: float) -> Arrival | None:
     """Drop what added noise or a lost component has hidden: it could only teach guessing."""
     if not arrival.onsets:
         return arrival if prominence(windows, arrival)[0] > 0.5 else None
@@ -174,7 +177,7 @@ def _visible_part(arrival: Arrival, windows: Windows) -> Arrival | None:
     # Narrow bands scatter more by chance, so they must rise further.
     needed = np.geomspace(*_VISIBLE_RATIOS, pyramid.n_bands)[:, None]
     ratios = (power[..., 1:] / (needed * power[..., :1] + TINY)).max(axis=(0, 1)) * recording.has_data(frames)
-    if ratios.max() < _CLEAR_EVENT:
+    if ratios.max() < clarity:
         return None
     seen = {phase: time for (phase, time), ratio in zip(arrival.onsets, ratios) if ratio > 1}
     return arrival._replace(p=seen.get("P"), s=seen.get("S"))

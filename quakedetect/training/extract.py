@@ -19,7 +19,17 @@ from quakedetect.tables.labels import IGNORE, NOISE, read_labels, read_onsets
 from quakedetect.tables.stations import Stations, read_stations
 from quakedetect.training import seisbench
 from quakedetect.training.feature_file import FeatureWriter, writing_features
-from quakedetect.training.harvesting import SPLIT_BLOCK_S, VISIBLE, Crop, EventJob, NoiseJob, Sighting, is_held_out, margin_s, visibility
+from quakedetect.training.harvesting import (
+    SPLIT_BLOCK_S,
+    VISIBLE,
+    Crop,
+    EventJob,
+    NoiseJob,
+    Sighting,
+    is_held_out,
+    margin_s,
+    visibility,
+)
 from quakedetect.training.labelling import REACH_S, Event, Labelling
 from quakedetect.training.pool import MAX_EVENTS, MAX_NOISES, Pool
 from quakedetect.waveforms.channels import Site

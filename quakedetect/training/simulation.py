@@ -16,10 +16,10 @@ from quakedetect.training.synthesis import Studio, unit_peak
 QUIET_BEFORE_S = 5.0
 
 
-def earthquake(studio: Studio, p_time: float, s_minus_p: float | None = None) -> Example:
+def earthquake(studio: Studio, p_time: float, s_minus_p: float | None = None, large: bool = False) -> Example:
     rng, around = studio.rng, studio.around
-    s_minus_p = s_minus_p or (studio.between(0.3, 32) if studio.chance(0.45) else min(30, max(0.3, around(3, 0.8))))
-    large = studio.chance(0.08)
+    s_minus_p = s_minus_p or (studio.between(0.22, 32) if studio.chance(0.45) else min(30, max(0.3, around(3, 0.8))))
+    large = large or studio.chance(0.08)
     corner_hz = studio.between(0.12, 1.5) if large else around(14 * s_minus_p**-0.3, 0.75)
     rupture_s = around(0.8 / corner_hz, 0.4) if large else 0.0
     p_first = round(p_time * studio.rate_hz)
@@ -49,6 +49,23 @@ def earthquake(studio: Studio, p_time: float, s_minus_p: float | None = None) ->
     p, s = (p_first + 0.5) / studio.rate_hz, (s_first + 1) / studio.rate_hz
     arrival = Arrival(EARTHQUAKE, (p, s), p, s)
     return Example(studio.recording(unit_peak(steps)), [arrival], [(0, p - QUIET_BEFORE_S)], [(0, studio.length_s)])
+
+
+def swarm(studio: Studio) -> Example:
+    """Many events from one place, in each other's codas and often in that of a mainshock."""
+    rng, s_minus_p = studio.rng, min(14, studio.around(4.5, 0.6))
+    shapes = [earthquake(studio, 0.1, studio.around(s_minus_p, 0.2)) for _ in range(4)]
+    sources = [(shapes[rng.integers(4)], time, studio.around(1, 0.9)) for time in rng.uniform(-10, studio.length_s - 10, rng.integers(6, 18))]
+    if studio.chance(0.4):
+        sources.append((earthquake(studio, 0.1, s_minus_p, large=True), rng.uniform(-30, 20), studio.between(3, 60)))
+    steps, arrivals = np.zeros((3, studio.n_samples), np.float32), []
+    for shape, time, gain in sources:
+        shift = round(time * studio.rate_hz)
+        steps[:, max(shift, 0) : studio.n_samples + min(shift, 0)] += gain * shape.recording.steps[:, max(-shift, 0) : studio.n_samples - max(shift, 0)]
+        arrivals += shape.moved(shape.recording, 0, 1, shift / studio.rate_hz).arrivals
+    # The first arrival is the one that noise and gaps are set by.
+    arrivals.sort(key=lambda arrival: abs(arrival.span[0] - studio.length_s / 3))
+    return Example(studio.recording(steps), arrivals, [], [(0, studio.length_s)])
 
 
 def _wavelet(studio: Studio, corner_hz: float, loss_hz: float) -> np.ndarray:

@@ -1,0 +1,136 @@
+# Every setting, at its default. A config file needs only those that it changes.
+
+# Which channels are read, and how.
+waveforms:
+  # Patterns of the NET.STA.LOC.CHA to use.
+  include: ['*']
+  # Patterns of the NET.STA.LOC.CHA to leave out.
+  exclude: []
+  # Sensors of one station, best first, as patterns of band and instrument code.
+  priority: [HH, EH, '[CDFG][HLP]', '[EH][LP]', '[BS][HLP]', '?[NG]']
+  # Patterns of the NET.STA.LOC.CHA that are vertical, whatever else says so.
+  vertical: []
+  # Gaps up to this long are interpolated.
+  bridge_s: 0.1
+
+# What the networks see. extract reads these; train and detect take them from their input.
+features:
+  # Data are resampled to this. A frame is 10 samples.
+  sampling_rate_hz: 100
+  # Pass bands, rising.
+  bands_hz: [[0.7, 1.4], [1.4, 2.8], [2.8, 5.6], [5.6, 11.0], [11.0, 22.0], [22.0, 45.0]]
+  # Approximate length of a window.
+  window_s: 60.0
+  # Step between detector windows.
+  hop_s: 3.0
+
+# How catalogs and pick tables are read.
+labels:
+  # Zone of table times that state none, such as Europe/Rome.
+  time_zone: UTC
+  # day-first or month-first, for 01/02/2024.
+  date_order: null
+  # Pattern of a label's type -> class, such as '*avalanche*': landslide.
+  types: {}
+  # Length of the bag after an origin with no travel time.
+  origin_bag_s: 60.0
+  # Least time after a label before background begins.
+  guard_s: 60.0
+  # Added to P picks that are known to be early.
+  p_delay_s: 0.0
+
+# How labels and waveforms become bags.
+extract:
+  # Share held out from training.
+  validation_fraction: 0.2
+  # event, or station.
+  hold_out_by: event
+  # Most noise to take, over all stations.
+  background_hours: 100.0
+  # Number of altered copies of the labelled records and noise.
+  augmented: 3000
+  # Number of simulated records of earthquakes and noise.
+  simulated: 0
+  # More noise waveforms to mix into copies and simulations.
+  mix_noise: []
+  # Seed of the random choices.
+  seed: 0
+
+# How a model is fitted.
+train:
+  detector:
+    # Hidden layers, such as [{width: 96, activation: tanh}]; null for the standard ones.
+    layers: null
+    # Mini-batch adam, or full-batch descent.
+    optimiser: adam
+    # Most weight updates.
+    updates: 2000
+    # Bags in a mini-batch.
+    batch_bags: 256
+    # Peak rate; fine-tuning takes a fifth of it.
+    learning_rate: 0.002
+    # Shrinkage per unit of learning rate.
+    weight_decay: 0.1
+    # Stop after this many of the 20 checks bring no gain.
+    patience: 10
+    # Class -> weight in the loss; others weigh 1.
+    class_weights: {}
+    # Class -> entry of the selection vector a; else noise -1, others 1.
+    preference: {}
+  picker:
+    # Hidden layers, such as [{width: 96, activation: tanh}]; null for the standard ones.
+    layers: null
+    # Mini-batch adam, or full-batch descent.
+    optimiser: adam
+    # Most weight updates.
+    updates: 2000
+    # Bags in a mini-batch.
+    batch_bags: 256
+    # Peak rate; fine-tuning takes a fifth of it.
+    learning_rate: 0.002
+    # Shrinkage per unit of learning rate.
+    weight_decay: 0.1
+    # Stop after this many of the 20 checks bring no gain.
+    patience: 10
+    # Class -> weight in the loss; others weigh 1.
+    class_weights: {}
+    # Class -> entry of the selection vector a; else noise -1, others 1.
+    preference: {}
+  # The detector's threshold allows this many per station on validation noise.
+  false_alarms_per_day: 24.0
+  # The pick threshold that a new picker is given.
+  pick_threshold: 0.5
+  # Simulated records rehearsed while fine-tuning.
+  replay: 3000
+  # Seed of the initial weights and the batches.
+  seed: 0
+
+# How a model is run.
+scan:
+  # null takes the model's.
+  detection_threshold: null
+  # null takes the model's.
+  pick_threshold: null
+  # Weaker picks, down to this, are listed only if a located event claims them.
+  support_threshold: 0.2
+  # The picker runs near windows above this event probability.
+  gate_threshold: 0.1
+  # Data in memory at once. Changes no result.
+  chunk_s: 3600.0
+
+# How picks and triggers become events.
+catalog:
+  # Layers from sea level down; one is a half-space.
+  velocity: [{top_km: 0.0, vp_km_s: 5.9, vs_km_s: 3.4}]
+  # Standard error of the model's travel times, as a share of them.
+  travel_time_error: 0.02
+  # Deepest hypocentre searched.
+  max_depth_km: 30.0
+  # Picks to locate an event; null follows the network.
+  min_picks: null
+  # Stations for an unlocated event; null follows the network.
+  min_stations: null
+  # Onsets this close coincide when coordinates are unknown.
+  coincidence_s: 8.0
+  # a, b, c in ML = log10(A nm) + a log10(R km) + b R + c.
+  ml_attenuation: [1.11, 0.00189, -2.09]
