@@ -52,7 +52,10 @@ class Result:
 
 
 def detect_stream(
-    stream: Any, inventory: Any = None, model: str | Path = "bundled", config: str | Path | Settings | None = None
+    stream: Any,
+    inventory: Any = None,
+    model: str | Path = "bundled",
+    config: str | Path | Settings | None = None,
 ) -> Result:
     """Scan an ObsPy Stream, which is left unchanged, in this process.
 
@@ -80,4 +83,6 @@ def detect_stream(
 
 def _with_timestamps(table: pd.DataFrame) -> pd.DataFrame:
     times = (column for column in TIME_COLUMNS if column in table)
-    return table.assign(**{c: pd.to_datetime((table[c] * 1000).round().astype("int64"), unit="ms", utc=True) for c in times})
+    return table.assign(
+        **{c: pd.to_datetime((table[c] * 1000).round().astype("int64"), unit="ms", utc=True) for c in times}
+    )

@@ -43,14 +43,18 @@ def _options(*decorators: Callable[..., Any]) -> Callable[..., Any]:
 
 _common = _options(
     click.option("-c", "--config", type=_FILE, help="YAML settings; flags override them."),
-    click.option("-q", "--quiet", is_flag=True, expose_value=False, callback=_start_logging, help="Log only problems."),
+    click.option(
+        "-q", "--quiet", is_flag=True, expose_value=False, callback=_start_logging, help="Log only problems."
+    ),
 )
 _reading = _options(
     click.argument("waveforms", nargs=-1, required=True),
     click.option("--stations", type=_FILE, help="StationXML, FDSN station text or CSV."),
     click.option("--include", multiple=True, metavar="PATTERN", help="Use only these NET.STA.LOC.CHA."),
     click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave out these NET.STA.LOC.CHA."),
-    click.option("--workers", type=click.IntRange(1, 1024), metavar="N", help="Processes; by default one per core."),
+    click.option(
+        "--workers", type=click.IntRange(1, 1024), metavar="N", help="Processes; by default one per core."
+    ),
 )
 _time_range = _options(
     click.option("--start", metavar="T", help="A date, a UTC time, or a span before now such as 2d."),
@@ -97,7 +101,9 @@ def cli() -> None:
 @click.option("--catalog", type=_FILE, help="Events: origin times or intervals.")
 @click.option("--picks", type=_FILE, help="P and S picks, to train the picker.")
 @click.option("--noise", is_flag=True, help="The waveforms hold no events.")
-@click.option("--no-background", is_flag=True, help="The catalog is incomplete: unlabelled time is not noise.")
+@click.option(
+    "--no-background", is_flag=True, help="The catalog is incomplete: unlabelled time is not noise."
+)
 @click.option("--seed", type=int, metavar="N", help="Seed of the augmentation.")
 @_output("FEATURES.h5", "The feature file to write.")
 @_common
@@ -109,11 +115,16 @@ def extract(**given: Any) -> None:
     Example: quakedetect extract ARCHIVE --catalog events.csv -o features.h5
     """
     settings = _settings(
-        given["config"], waveforms__include=given["include"], waveforms__exclude=given["exclude"], extract__seed=given["seed"]
+        given["config"],
+        waveforms__include=given["include"],
+        waveforms__exclude=given["exclude"],
+        extract__seed=given["seed"],
     )
     from quakedetect.training.extract import Labels, extract
 
-    labels = Labels(given["catalog"], given["picks"], given["stations"], given["noise"], not given["no_background"])
+    labels = Labels(
+        given["catalog"], given["picks"], given["stations"], given["noise"], not given["no_background"]
+    )
     _report_unread(extract(given["waveforms"], labels, given["output"], settings, _workers(given["workers"])))
 
 
@@ -124,7 +135,14 @@ def extract(**given: Any) -> None:
 @click.option("--plot", type=_PATH, metavar="FILE", help="Draw learning curves and recall (PNG, PDF or SVG).")
 @_output("MODEL.h5", "The model to write.")
 @_common
-def train(features: Sequence[Path], init: str | None, seed: int | None, plot: Path | None, output: Path, config: Path | None) -> None:
+def train(
+    features: Sequence[Path],
+    init: str | None,
+    seed: int | None,
+    plot: Path | None,
+    output: Path,
+    config: Path | None,
+) -> None:
     """Fit a model to feature files.
 
     Example: quakedetect train features.h5 --init bundled -o model.h5
@@ -144,10 +162,14 @@ def train(features: Sequence[Path], init: str | None, seed: int | None, plot: Pa
 
 @cli.command()
 @_reading
-@click.option("--model", metavar="MODEL.h5|bundled", help="By default DIR's own copy, or else the bundled model.")
+@click.option(
+    "--model", metavar="MODEL.h5|bundled", help="By default DIR's own copy, or else the bundled model."
+)
 @_time_range
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
-@click.option("--split", type=click.Choice(["none", "day"]), help="Write CSV files per day. DIR remembers this.")
+@click.option(
+    "--split", type=click.Choice(["none", "day"]), help="Write CSV files per day. DIR remembers this."
+)
 @click.option("--rescan", is_flag=True, help="Scan again, with this run's model and settings.")
 @_output("DIR", "The catalog folder to create or bring up to date.")
 @_common
@@ -160,23 +182,40 @@ def detect(**given: Any) -> None:
     """
     # Work is spread over processes. Threads in BLAS would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    settings = _settings(given["config"], waveforms__include=given["include"], waveforms__exclude=given["exclude"])
+    settings = _settings(
+        given["config"], waveforms__include=given["include"], waveforms__exclude=given["exclude"]
+    )
     from quakedetect.detect import Request, detect
     from quakedetect.times import parse_range
 
     span = parse_range(given["start"], given["end"])
-    request = Request(given["waveforms"], given["output"], given["model"], given["stations"], span, given["split"], given["rescan"])
+    request = Request(
+        given["waveforms"],
+        given["output"],
+        given["model"],
+        given["stations"],
+        span,
+        given["split"],
+        given["rescan"],
+    )
     with _workers(given["workers"], given["scheduler"]) as workers:
         _report_unread(detect(request, settings, workers))
 
 
 @cli.command()
 @click.argument("folder", metavar="DIR", type=_PATH)
-@click.option("--format", "name", required=True, type=click.Choice(["quakeml", "fdsn", "nonlinloc", "gamma"], case_sensitive=False))
+@click.option(
+    "--format",
+    "name",
+    required=True,
+    type=click.Choice(["quakeml", "fdsn", "nonlinloc", "gamma"], case_sensitive=False),
+)
 @_time_range
 @_output("FILE", "The file to write.")
 @_common
-def export(folder: Path, name: str, start: str | None, end: str | None, output: Path, config: Path | None) -> None:
+def export(
+    folder: Path, name: str, start: str | None, end: str | None, output: Path, config: Path | None
+) -> None:
     """Write a catalog in another program's format.
 
     Example: quakedetect export catalog --format quakeml -o events.xml
@@ -249,7 +288,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         place = f"{error.filename}: " if error.filename else ""
         _fail(f"{place}{error.strerror or error}; check the path, its permissions and the free space", 1)
     except sqlite3.Error as error:
-        _fail(f"the catalog's database failed: {error}; check the folder's permissions and free space, and run again", 1)
+        _fail(
+            f"the catalog's database failed: {error}; check permissions and free space, and run again",
+            1,
+        )
 
 
 def _fail(message: str, exit_code: int) -> None:

@@ -32,7 +32,8 @@ class WaveformSettings(Section, frozen=True):
     include: Annotated[tuple[str, ...], _about("Patterns of the NET.STA.LOC.CHA to use.")] = ("*",)
     exclude: Annotated[tuple[str, ...], _about("Patterns of the NET.STA.LOC.CHA to leave out.")] = ()
     priority: Annotated[
-        tuple[str, ...], _about("Sensors of one station, best first, as patterns of band and instrument code.")
+        tuple[str, ...],
+        _about("Sensors of one station, best first, as patterns of band and instrument code."),
     ] = ("HH", "EH", "[CDFG][HLP]", "[EH][LP]", "[BS][HLP]", "?[NG]")
     vertical: Annotated[
         tuple[str, ...], _about("Patterns of the NET.STA.LOC.CHA that are vertical, whatever else says so.")
@@ -123,11 +124,16 @@ class NetworkSettings(Section, frozen=True):
         tuple[Layer, ...] | None,
         _about("Hidden layers, such as [{width: 96, activation: tanh}]; null for the standard ones."),
     ] = None
-    optimiser: Annotated[Literal["adam", "descent"], _about("Mini-batch adam, or full-batch descent.")] = "adam"
+    optimiser: Annotated[Literal["adam", "descent"], _about("Mini-batch adam, or full-batch descent.")] = (
+        "adam"
+    )
     updates: Annotated[int, _about("Most weight updates.", ge=1)] = 2000
     batch_bags: Annotated[int, _about("Bags in a mini-batch.", ge=1, le=100_000)] = 256
     learning_rate: Annotated[Positive, _about("Peak rate; fine-tuning takes a fifth of it.")] = 0.002
     weight_decay: Annotated[float, _about("Shrinkage per unit of learning rate.", ge=0, le=100)] = 0.1
+    input_noise: Annotated[
+        float, _about("Noise added to the features in each mini-batch, against overfitting.", ge=0, le=5)
+    ] = 0.2
     patience: Annotated[int, _about("Stop after this many of the 20 checks bring no gain.", ge=1)] = 10
     class_weights: Annotated[dict[str, Positive], _about("Class -> weight in the loss; others weigh 1.")] = {}
     preference: Annotated[
@@ -182,7 +188,8 @@ class CatalogSettings(Section, frozen=True):
         Annotated[int, Meta(ge=4)] | None, _about("Picks to locate an event; null follows the network.")
     ] = None
     min_stations: Annotated[
-        Annotated[int, Meta(ge=1)] | None, _about("Stations for an unlocated event; null follows the network.")
+        Annotated[int, Meta(ge=1)] | None,
+        _about("Stations for an unlocated event; null follows the network."),
     ] = None
     coincidence_s: Annotated[
         float, _about("Onsets this close coincide when coordinates are unknown.", gt=0, le=120)
@@ -259,5 +266,7 @@ def differences(old: Any, new: Any, name: str = "") -> list[str]:
     old, new = (msgspec.json.decode(msgspec.json.encode(side)) for side in (old, new))
     if isinstance(old, dict) and isinstance(new, dict):
         keys = sorted(old.keys() | new.keys())
-        return [d for key in keys for d in differences(old.get(key), new.get(key), f"{name}.{key}".lstrip("."))]
+        return [
+            d for key in keys for d in differences(old.get(key), new.get(key), f"{name}.{key}".lstrip("."))
+        ]
     return [] if old == new else [f"{name}: {old} -> {new}"]

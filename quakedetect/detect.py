@@ -43,7 +43,9 @@ def detect(request: Request, settings: Settings, workers: Workers) -> list[str]:
         raise InputError(f"-o {folder} is a file; give a folder for the catalog")
     is_new = not (folder / db.STATE_FILE).exists()
     if is_new and (foreign := [name for name in COLUMNS if (folder / name).exists()]):
-        raise InputError(f"{folder} has a {foreign[0]} that this run would overwrite; move it or choose another folder")
+        raise InputError(
+            f"{folder} has a {foreign[0]} that this run would overwrite; move it or choose another folder"
+        )
     made_folder = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     with db.locked(folder), closing(db.create(folder / db.STATE_FILE)) as database:
@@ -60,17 +62,24 @@ def detect(request: Request, settings: Settings, workers: Workers) -> list[str]:
             raise
 
 
-def _update(request: Request, settings: Settings, workers: Workers, database: sqlite3.Connection) -> list[str]:
+def _update(
+    request: Request, settings: Settings, workers: Workers, database: sqlite3.Connection
+) -> list[str]:
     model = _choose_model(request, settings, database)
     stations, station_notes = _current_stations(request.stations, database)
     updater, ledger = Updater(database, model, settings, stations, workers), Ledger(database)
     stamps, updater.problems = find_files(request.waveforms, skip_folder=str(request.folder))
     if not stamps and ledger.has_waveforms():
-        raise QuakeDetectError(f"no files in {', '.join(request.waveforms[:3])}; is the archive mounted? The catalog is unchanged")
+        raise QuakeDetectError(
+            f"no files in {', '.join(request.waveforms[:3])}; is the archive mounted? "
+            "The catalog is unchanged"
+        )
     known = ledger.stamps()
     first_day, last_day = request.span[0] / DAY_S - 2, request.span[1] / DAY_S + 1
     changed = {
-        path: stamp for path, stamp in stamps.items() if known.get(path) != stamp
+        path: stamp
+        for path, stamp in stamps.items()
+        if known.get(path) != stamp
         if (day := sds_day(path)) is None or first_day < day < last_day
     }
     _index(changed, updater)
@@ -97,7 +106,9 @@ def _choose_model(request: Request, settings: Settings, database: sqlite3.Connec
     digest, copy = db.note(database, "model"), request.folder / db.MODEL_FILE
     model = load_model(request.model or (copy if digest else "bundled"))
     if digest is None and copy.exists() and load_model(copy).digest() != model.digest():
-        raise InputError(f"{copy} is another model, which this run would overwrite; move it or choose another folder")
+        raise InputError(
+            f"{copy} is another model, which this run would overwrite; move it or choose another folder"
+        )
     if digest and not request.rescan:
         before = msgspec.json.decode(db.note(database, "scan settings") or "{}", type=Settings)
         changes = differences(before, _scan_settings(settings))
@@ -118,7 +129,11 @@ def _adopt(request: Request, settings: Settings, model: Model, database: sqlite3
         kept = _scan_settings(settings)
         with database:
             db.set_note(database, "model", model.digest())
-            db.set_note(database, "scan settings", msgspec.json.encode({"waveforms": kept.waveforms, "scan": kept.scan}).decode())
+            db.set_note(
+                database,
+                "scan settings",
+                msgspec.json.encode({"waveforms": kept.waveforms, "scan": kept.scan}).decode(),
+            )
             if request.rescan:
                 Ledger(database).make_all_pending()
 
@@ -132,16 +147,22 @@ def _current_stations(path: Path | None, database: sqlite3.Connection) -> tuple[
     return stations, {"stations digest": digest, "stations": stations.to_json()}
 
 
-def _adopt_catalog_settings(stations: Stations, notes: dict[str, str], settings: CatalogSettings, database: sqlite3.Connection) -> None:
+def _adopt_catalog_settings(
+    stations: Stations, notes: dict[str, str], settings: CatalogSettings, database: sqlite3.Connection
+) -> None:
     """New metadata or association settings make the affected events again, from the stored picks."""
     text, findings = msgspec.json.encode(settings).decode(), FindingStore(database)
     everything = db.note(database, "catalog settings") != text
     if not (everything or notes):
         return
-    changed = Stations(set(stations.epochs) ^ set(Stations.from_json(db.note(database, "stations") or "[]").epochs))
+    changed = Stations(
+        set(stations.epochs) ^ set(Stations.from_json(db.note(database, "stations") or "[]").epochs)
+    )
     with database:
         rows = findings.coverage()
-        findings.make_stale((r.start, r.end) for r in rows if everything or changed.at(r.channel.site, r.start, r.end))
+        findings.make_stale(
+            (r.start, r.end) for r in rows if everything or changed.at(r.channel.site, r.start, r.end)
+        )
         for key, value in (notes | {"catalog settings": text}).items():
             db.set_note(database, key, value)
 
@@ -185,9 +206,18 @@ def _summarise(updater: Updater, request: Request) -> None:
     if totals["bridged"]:
         log.info("bridged %d short gaps", totals["bridged"])
     if request.rescan and (totals["kept_s"] or Ledger(updater.database).pending()):
-        log.warning("results of the earlier model and settings remain where data have left the archive or are outside --start and --end")
+        log.warning(
+            "results of the earlier model and settings remain where data have left the archive "
+            "or are outside --start and --end"
+        )
     if totals["scanned_s"] or totals["events"]:
-        counts = totals["scanned_s"] / 3600, totals["picks"], totals["events"], totals["located"], request.folder
+        counts = (
+            totals["scanned_s"] / 3600,
+            totals["picks"],
+            totals["events"],
+            totals["located"],
+            request.folder,
+        )
         log.info("scanned %.1f station-hours: %d picks, %d events (%d located) in %s", *counts)
     else:
         log.info("nothing new for %s", request.folder)

@@ -59,7 +59,9 @@ class Workers:
         """Yield the results in the tasks' order; raise the first failure."""
         early: dict[int, Any] = {}
         position = 0
-        for (number, _, _), result in self.run(_numbered, ((n, function, task) for n, task in enumerate(tasks))):
+        for (number, _, _), result in self.run(
+            _numbered, ((n, function, task) for n, task in enumerate(tasks))
+        ):
             if isinstance(result, Exception):
                 raise result
             early[number] = result
@@ -83,7 +85,9 @@ class Workers:
                     return []
                 for future in wait(flying, return_when=FIRST_COMPLETED).done:
                     if future.cancelled():
-                        raise QuakeDetectError(f"lost the scheduler at {self.scheduler}; restart it and run again")
+                        raise QuakeDetectError(
+                            f"lost the scheduler at {self.scheduler}; restart it and run again"
+                        )
                     if isinstance(future.exception(), BrokenExecutor):
                         return list(flying.values())
                     yield flying.pop(future), future.exception() or future.result()
@@ -139,4 +143,6 @@ def _connect(address: str) -> Any:
     try:
         return Client(address, set_as_default=False, timeout=10)
     except (OSError, ValueError):
-        raise QuakeDetectError(f"no Dask scheduler answers at {address}; start one or correct the address") from None
+        raise QuakeDetectError(
+            f"no Dask scheduler answers at {address}; start one or correct the address"
+        ) from None

@@ -20,7 +20,9 @@ def _degrees(vector: np.ndarray) -> tuple[float, float]:
 
 
 def distance_km(latitude: Any, longitude: Any, to_latitude: Any, to_longitude: Any) -> np.ndarray:
-    chord = np.linalg.norm(_unit_vectors(latitude, longitude) - _unit_vectors(to_latitude, to_longitude), axis=-1)
+    chord = np.linalg.norm(
+        _unit_vectors(latitude, longitude) - _unit_vectors(to_latitude, to_longitude), axis=-1
+    )
     return 2 * EARTH_RADIUS_KM * np.arcsin(np.minimum(chord / 2, 1))
 
 

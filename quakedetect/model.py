@@ -47,7 +47,9 @@ class Model:
     def digest(self) -> str:
         """Equal for models that give equal results."""
         picking = self.picker and (self.picker.threshold, self.picker.interval_scales)
-        digest = xxhash.xxh3_64(msgspec.json.encode([self.features, self.classes, self.detection_threshold, picking]))
+        digest = xxhash.xxh3_64(
+            msgspec.json.encode([self.features, self.classes, self.detection_threshold, picking])
+        )
         for network in self.networks().values():
             digest.update(" ".join(network.activations).encode())
             for parameter in network.parameters:
@@ -73,7 +75,9 @@ def opened(path: Path, kind: str, version: int, maker: str) -> Iterator[tuple[h5
                 raise InputError(f"{path} was written by a newer quakedetect; upgrade to read it")
             yield file, msgspec.json.decode(file.attrs["features"], type=FeatureSettings)
     except (OSError, KeyError, ValueError, TypeError, msgspec.MsgspecError):
-        raise InputError(f"{path} is not a {kind}, or is damaged; give one written by quakedetect {maker}") from None
+        raise InputError(
+            f"{path} is not a {kind}, or is damaged; give one written by quakedetect {maker}"
+        ) from None
 
 
 def save_model(model: Model, path: Path) -> None:
@@ -88,7 +92,9 @@ def save_model(model: Model, path: Path) -> None:
                 group[f"weight_{layer}"], group[f"bias_{layer}"] = weight, bias
         file["detector"].attrs.update(classes=list(model.classes), threshold=model.detection_threshold)
         if model.picker:
-            file["picker"].attrs.update(threshold=model.picker.threshold, interval_scales=model.picker.interval_scales)
+            file["picker"].attrs.update(
+                threshold=model.picker.threshold, interval_scales=model.picker.interval_scales
+            )
 
 
 def load_model(name: Path | str) -> Model:
@@ -99,7 +105,9 @@ def load_model(name: Path | str) -> Model:
         if "picker" in file:
             notes = file["picker"].attrs
             scout, network, pair = (_load_network(file[name]) for name in ("scout", "picker", "pair"))
-            picker = Picker(scout, network, pair, float(notes["threshold"]), tuple(notes["interval_scales"].tolist()))
+            picker = Picker(
+                scout, network, pair, float(notes["threshold"]), tuple(notes["interval_scales"].tolist())
+            )
         notes = file["detector"].attrs
         detector = _load_network(file["detector"])
         return Model(features, tuple(notes["classes"]), detector, float(notes["threshold"]), picker)
@@ -110,7 +118,9 @@ def _load_network(group: h5py.Group) -> Network:
     weights, biases = (
         [group[f"{kind}_{layer}"][()] for layer in range(len(activations) + 1)] for kind in ("weight", "bias")
     )
-    if not (set(activations) <= ACTIVATIONS.keys() and all(np.isfinite(p).all() for p in (*weights, *biases))):
+    if not (
+        set(activations) <= ACTIVATIONS.keys() and all(np.isfinite(p).all() for p in (*weights, *biases))
+    ):
         raise ValueError("damaged network")
     head = msgspec.json.decode(group.attrs["mixture"], type=MixtureHead) if "mixture" in group.attrs else None
     return Network(weights, biases, activations, group.attrs["preference"], head)

@@ -24,7 +24,10 @@ def iso(seconds: float) -> str:
 
 def parse_range(start: str | None, end: str | None) -> Span:
     """Each end is a date, a time, or a span before now such as 2d."""
-    span = (_parse_limit("--start", start) if start else -np.inf, _parse_limit("--end", end) if end else np.inf)
+    span = (
+        _parse_limit("--start", start) if start else -np.inf,
+        _parse_limit("--end", end) if end else np.inf,
+    )
     if span[0] >= span[1]:
         raise InputError(f"--start {start} is not before --end {end}; swap or correct them")
     return span

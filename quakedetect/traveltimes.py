@@ -10,7 +10,9 @@ from quakedetect.config import VelocityLayer
 _DISTANCE_NODES, _DEPTH_STEP_KM = 600, 0.25
 
 
-def first_arrivals_s(tops_km: np.ndarray, speeds: np.ndarray, depth_km: float, distances_km: np.ndarray) -> np.ndarray:
+def first_arrivals_s(
+    tops_km: np.ndarray, speeds: np.ndarray, depth_km: float, distances_km: np.ndarray
+) -> np.ndarray:
     """The earliest of the direct wave and the head waves, from a source at depth to sea level."""
     bottoms_km = np.append(tops_km[1:], np.inf)
     above = np.clip(np.minimum(bottoms_km, max(depth_km, 1e-4)) - tops_km, 0, None)
@@ -27,7 +29,9 @@ def first_arrivals_s(tops_km: np.ndarray, speeds: np.ndarray, depth_km: float, d
             legs_km = 2 * np.diff(tops_km)[:layer] - above[:layer]
             vertical = np.sqrt(speeds[:layer] ** -2.0 - speeds[layer] ** -2.0)
             exists = distances_km >= (legs_km / vertical).sum() / speeds[layer]
-            times = np.where(exists, np.minimum(times, distances_km / speeds[layer] + legs_km @ vertical), times)
+            times = np.where(
+                exists, np.minimum(times, distances_km / speeds[layer] + legs_km @ vertical), times
+            )
     return times
 
 
@@ -42,11 +46,17 @@ class TravelTimes:
     def table(self, depths_km: np.ndarray, distances_km: np.ndarray) -> np.ndarray:
         """Times to sea level, shape (P and S, distances, depths)."""
         tops, *speeds = np.array([(layer.top_km, layer.vp_km_s, layer.vs_km_s) for layer in self.layers]).T
-        times = [[first_arrivals_s(tops, speed, depth, distances_km) for depth in depths_km] for speed in speeds]
+        times = [
+            [first_arrivals_s(tops, speed, depth, distances_km) for depth in depths_km] for speed in speeds
+        ]
         return np.array(times).swapaxes(1, 2)
 
     def __call__(
-        self, is_s: np.ndarray | bool, distance_km: np.ndarray, depth_km: np.ndarray | float, elevation_km: np.ndarray
+        self,
+        is_s: np.ndarray | bool,
+        distance_km: np.ndarray,
+        depth_km: np.ndarray | float,
+        elevation_km: np.ndarray,
     ) -> np.ndarray:
         """Seconds; the arguments broadcast. Rock above sea level is like the top layer."""
         straight_s = np.hypot(distance_km, depth_km + elevation_km) / self.speeds(is_s)
@@ -56,7 +66,10 @@ class TravelTimes:
         gains = _layering_gains(self, 128 * 2 ** int(np.log2(max(1, np.max(depth) / 63))))
         node = np.minimum(np.sqrt(distance_km) * 10, _DISTANCE_NODES - 1.001)
         phase, i, j = np.asarray(is_s, int), node.astype(int), np.asarray(depth, int)
-        shallow, deep = (gains[phase, i, k] + (node - i) * (gains[phase, i + 1, k] - gains[phase, i, k]) for k in (j, j + 1))
+        shallow, deep = (
+            gains[phase, i, k] + (node - i) * (gains[phase, i + 1, k] - gains[phase, i, k])
+            for k in (j, j + 1)
+        )
         return straight_s + shallow + (depth - j) * (deep - shallow)
 
 
@@ -64,5 +77,7 @@ class TravelTimes:
 def _layering_gains(model: TravelTimes, n_depths: int) -> np.ndarray:
     """What the layers add to the top layer's straight ray; it is smooth, so it interpolates well."""
     depths_km, distances_km = np.arange(n_depths) * _DEPTH_STEP_KM, (np.arange(_DISTANCE_NODES) / 10) ** 2
-    straight_s = np.hypot(distances_km[:, None], depths_km) / model.speeds(np.array([False, True]))[:, None, None]
+    straight_s = (
+        np.hypot(distances_km[:, None], depths_km) / model.speeds(np.array([False, True]))[:, None, None]
+    )
     return model.table(depths_km, distances_km) - straight_s

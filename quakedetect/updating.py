@@ -49,8 +49,12 @@ class Updater:
 
     def _data(self, site: Site, start: float, end: float, absent: Collection[str] = ()) -> StationData:
         holdings = Ledger(self.database).archive(site, start, end).holdings
-        usable = [h for h in holdings if h.path not in absent and h.channel.is_selected(self.settings.waveforms)]
-        return StationData(Archive(usable, self.memory), self.settings.waveforms, self.stations.dips_deg(site, start, end))
+        usable = [
+            h for h in holdings if h.path not in absent and h.channel.is_selected(self.settings.waveforms)
+        ]
+        return StationData(
+            Archive(usable, self.memory), self.settings.waveforms, self.stations.dips_deg(site, start, end)
+        )
 
     def has_work(self, wanted: Span) -> bool:
         return any(
@@ -61,16 +65,25 @@ class Updater:
 
     def scan(self, wanted: Span, gone: Collection[str] = ()) -> None:
         """Scan the pending spans within `wanted`. Results from the files in `gone` stay as they are."""
-        spans = [(site, part) for site, span in Ledger(self.database).pending() for part in split(intersect([span], [wanted]), _JOB_S)]
-        with progress("scanning", sum(end - start for _, (start, end) in spans) / 3600, "station-hours") as advance:
-            failed = []
+        spans = [
+            (site, part)
+            for site, span in Ledger(self.database).pending()
+            for part in split(intersect([span], [wanted]), _JOB_S)
+        ]
+        with progress(
+            "scanning", sum(end - start for _, (start, end) in spans) / 3600, "station-hours"
+        ) as advance:
+            failed: list[tuple[ScanJob, Exception]] = []
             for job in self._run_scans(self._scan_jobs(spans, gone), failed):
                 advance((job.span[1] - job.span[0]) / 3600)
         # Whatever went wrong should cost its own hour, not the job's half day.
         hours = [(job.site, part) for job, _ in failed for part in split([job.span], 3600)]
         failed = []
         list(self._run_scans(self._scan_jobs(hours, gone), failed))
-        self.problems += [f"{job.site} from {iso(job.span[0])} was not scanned and stays pending: {error}" for job, error in failed]
+        self.problems += [
+            f"{job.site} from {iso(job.span[0])} was not scanned and stays pending: {error}"
+            for job, error in failed
+        ]
 
     def _scan_jobs(self, spans: Iterable[tuple[Site, Span]], gone: Collection[str]) -> Iterator[ScanJob]:
         ledger, padding = Ledger(self.database), self.scanner.padding_s
@@ -80,7 +93,12 @@ class Updater:
             if gone:
                 present = data.archive.spans(start, end)
                 everything = self._data(site, start, end).archive.spans(start, end)
-                lost = [span for channel, own in everything.items() for span in subtract(own, present[channel]) if span[1] - span[0] > 0.1]
+                lost = [
+                    span
+                    for channel, own in everything.items()
+                    for span in subtract(own, present[channel])
+                    if span[1] - span[0] > 0.1
+                ]
                 with self.database:
                     ledger.change_pending(site, done=intersect(lost, [(start, end)]))
                 self.totals["kept_s"] += round(sum(b - a for a, b in intersect(lost, [(start, end)])))
@@ -91,7 +109,9 @@ class Updater:
                 else:
                     self._keep(job, Findings())
 
-    def _run_scans(self, jobs: Iterable[ScanJob], failed: list[tuple[ScanJob, Exception]]) -> Iterator[ScanJob]:
+    def _run_scans(
+        self, jobs: Iterable[ScanJob], failed: list[tuple[ScanJob, Exception]]
+    ) -> Iterator[ScanJob]:
         for job, findings in self.workers.run(operator.call, jobs):
             if isinstance(findings, Exception):
                 failed.append((job, findings))
@@ -105,7 +125,11 @@ class Updater:
             Ledger(self.database).change_pending(job.site, done=[job.span])
         self.problems += [f"{path}: has damaged records" for path in findings.damaged_paths]
         scanned = intersect([(row.start, row.end) for row in findings.coverage if not row.reason], [job.span])
-        self.totals.update(scanned_s=round(sum(end - start for start, end in scanned)), picks=sum(not pick.is_weak for pick in findings.picks), bridged=findings.n_bridged_gaps)
+        self.totals.update(
+            scanned_s=round(sum(end - start for start, end in scanned)),
+            picks=sum(not pick.is_weak for pick in findings.picks),
+            bridged=findings.n_bridged_gaps,
+        )
 
     def assemble(self) -> None:
         store, unplaced = EventStore(self.database), set[str]()
@@ -118,23 +142,37 @@ class Updater:
             for count, (job, entries) in enumerate(workers.run(operator.call, map(self._block_job, blocks))):
                 if isinstance(entries, Exception):
                     raise QuakeDetectError(
-                        f"could not make the events from {iso(job.number * BLOCK_S)} ({entries!r}); run again to retry"
+                        f"could not make the events from {iso(job.number * BLOCK_S)} ({entries!r}); "
+                        "run again to retry"
                     ) from entries
                 store.replace(job.number, entries)
                 if count % 20 == 19:
                     self.database.commit()
-                unplaced |= {str(site) for site, spans in job.working.items() if not self.stations.position(site, spans[0][0], spans[-1][1])}
-                self.totals.update(events=len(entries), located=sum(entry.event.latitude is not None for entry in entries))
+                unplaced |= {
+                    str(site)
+                    for site, spans in job.working.items()
+                    if not self.stations.position(site, spans[0][0], spans[-1][1])
+                }
+                self.totals.update(
+                    events=len(entries), located=sum(entry.event.latitude is not None for entry in entries)
+                )
                 advance()
         self.database.commit()
         if unplaced and self.stations:
-            log.warning("scanned, but missing from the station metadata and so not used to locate: %s", some(sorted(unplaced)))
+            log.warning(
+                "scanned, but missing from the station metadata and so not used to locate: %s",
+                some(sorted(unplaced)),
+            )
 
     def _block_job(self, block: int) -> BlockJob:
         findings, (start, end) = FindingStore(self.database), padded(block)
         working = findings.working(start, end)
         epochs = {site: self.stations.at(site, start, end) for site in working}
-        waveforms = {site: self._data(site, start, end) for site, own in epochs.items() if any(epoch.response for epoch in own)}
+        waveforms = {
+            site: self._data(site, start, end)
+            for site, own in epochs.items()
+            if any(epoch.response for epoch in own)
+        }
         features = self.model.features
         return BlockJob(
             block,
@@ -144,7 +182,9 @@ class Updater:
             Stations(epoch for own in epochs.values() for epoch in own),
             waveforms,
             EventStore(self.database).amplitudes(block),
-            ModelTraits(self.model.picker is not None, features.hop_frames * features.frame_s, self.model.classes[1]),
+            ModelTraits(
+                self.model.picker is not None, features.hop_frames * features.frame_s, self.model.classes[1]
+            ),
             self.settings.catalog,
         )
 
@@ -160,8 +200,8 @@ class Updater:
             ongoing = {site for site, until in reach.items() if until + slack_s >= horizon}
             if not ongoing:
                 break
-            fresh = [trigger for trigger in findings.triggers(horizon, horizon + BLOCK_S) if trigger[:2] in ongoing]
+            fresh = [
+                trigger for trigger in findings.triggers(horizon, horizon + BLOCK_S) if trigger[:2] in ongoing
+            ]
             triggers, horizon = triggers + fresh, horizon + BLOCK_S
         return triggers
-
-

@@ -65,18 +65,26 @@ def picks_of(folder):
 def assert_same_picks(found, expected, tolerance_s=0.0011):
     found, expected = sorted(found), sorted(expected)
     assert [pick[:2] for pick in found] == [pick[:2] for pick in expected]
-    np.testing.assert_allclose([pick[2] for pick in found], [pick[2] for pick in expected], rtol=0, atol=tolerance_s)
+    np.testing.assert_allclose(
+        [pick[2] for pick in found], [pick[2] for pick in expected], rtol=0, atol=tolerance_s
+    )
 
 
 def assert_same_catalog(folder, expected):
     """Equal but for the ids, which remember an event's first estimate."""
     assert_same_picks(picks_of(folder), picks_of(expected))
     ours, theirs = rows(folder / "events.csv"), rows(expected / "events.csv")
-    assert [(e["n_stations"], e["n_picks"], e["type"]) for e in ours] == [(e["n_stations"], e["n_picks"], e["type"]) for e in theirs]
+    assert [(e["n_stations"], e["n_picks"], e["type"]) for e in ours] == [
+        (e["n_stations"], e["n_picks"], e["type"]) for e in theirs
+    ]
     for column in ("time", "end_time"):
-        np.testing.assert_allclose([seconds(e[column]) for e in ours], [seconds(e[column]) for e in theirs], rtol=0, atol=0.005)
+        np.testing.assert_allclose(
+            [seconds(e[column]) for e in ours], [seconds(e[column]) for e in theirs], rtol=0, atol=0.005
+        )
     for column in ("latitude", "longitude"):
-        np.testing.assert_allclose([float(e[column] or 0) for e in ours], [float(e[column] or 0) for e in theirs], atol=2e-4)
+        np.testing.assert_allclose(
+            [float(e[column] or 0) for e in ours], [float(e[column] or 0) for e in theirs], atol=2e-4
+        )
 
 
 @dataclass(frozen=True)
@@ -114,11 +122,18 @@ def recording(station, start, length_s, quakes=(), rate_hz=100, seed=0, channels
             part = samples[:, first : first + wave.shape[1]]
             part += quake.size * wave[:, : part.shape[1]]
     header = {"network": "XX", "station": station, "starttime": UTCDateTime(start), "sampling_rate": rate_hz}
-    return obspy.Stream([obspy.Trace((20 * row).round().astype(np.int32), header | {"channel": code}) for row, code in zip(samples, channels)])
+    return obspy.Stream(
+        [
+            obspy.Trace((20 * row).round().astype(np.int32), header | {"channel": code})
+            for row, code in zip(samples, channels)
+        ]
+    )
 
 
 def network(start, length_s, quakes=(), stations="ABCDEF", **options):
-    return sum((recording(station, start, length_s, quakes, **options) for station in stations), obspy.Stream())
+    return sum(
+        (recording(station, start, length_s, quakes, **options) for station in stations), obspy.Stream()
+    )
 
 
 def save(stream, folder, suffix="mseed"):

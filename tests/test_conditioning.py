@@ -1,5 +1,7 @@
 """From segments to the model's grid."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -40,7 +42,9 @@ def test_a_sine_keeps_its_time_and_size_at_any_rate(rate_hz, lag_s):
 
 @pytest.mark.parametrize(("rate_hz", "tone_hz"), [(200, 70), (250, 93), (1000, 305)])
 def test_nothing_folds_down_from_above_nyquist(rate_hz, tone_hz):
-    recording, _ = grid(segment(1e6 * np.sin(2 * np.pi * tone_hz * np.arange(20 * rate_hz) / rate_hz), rate_hz))
+    recording, _ = grid(
+        segment(1e6 * np.sin(2 * np.pi * tone_hz * np.arange(20 * rate_hz) / rate_hz), rate_hz)
+    )
     assert np.abs(recording.steps[0, 200:-200]).max() < 2e3
 
 
@@ -59,7 +63,14 @@ def test_a_rate_slightly_off_is_placed_by_its_own_clock():
 def test_gaps_in_disguise_are_found_exactly(fill, dtype):
     samples = noise(6000).astype(float if fill == "nan" and dtype == np.int32 else dtype)
     line = np.linspace(samples[1999], samples[2300], 302)[1:-1]
-    samples[2000:2300] = {"zero": 0, "constant": 12345, "last": samples[1999], "line": line, "nan": np.nan, "sentinel": -(2**31)}[fill]
+    samples[2000:2300] = {
+        "zero": 0,
+        "constant": 12345,
+        "last": samples[1999],
+        "line": line,
+        "nan": np.nan,
+        "sentinel": -(2**31),
+    }[fill]
     recording, state = grid(segment(samples))
     np.testing.assert_allclose(np.array(state.filled) - T0, [(20, 23)], atol=0.021)
     assert not recording.valid[0, 200:230].any()
@@ -67,7 +78,9 @@ def test_gaps_in_disguise_are_found_exactly(fill, dtype):
 
 
 def test_clipping_is_not_a_gap():
-    samples = (noise(6000) + 3e7 * np.sin(np.arange(6000) / 40) * (np.arange(6000) > 3000)).clip(-(2**23), 2**23 - 1)
+    samples = (noise(6000) + 3e7 * np.sin(np.arange(6000) / 40) * (np.arange(6000) > 3000)).clip(
+        -(2**23), 2**23 - 1
+    )
     assert grid(segment(samples.astype(np.int32)))[1].filled == []
 
 
@@ -78,7 +91,11 @@ def test_a_coarse_digitiser_is_not_a_gap():
 
 def test_short_gaps_are_bridged_and_counted():
     samples = noise(6000)
-    recording, state = grid(segment(samples[:2000]), segment(samples[2004:4000], start=T0 + 20.04), segment(samples[4100:], start=T0 + 41))
+    recording, state = grid(
+        segment(samples[:2000]),
+        segment(samples[2004:4000], start=T0 + 20.04),
+        segment(samples[4100:], start=T0 + 41),
+    )
     assert state.bridged == [pytest.approx(T0 + 20)]
     np.testing.assert_allclose(np.array(state.usable) - T0, [(0, 40), (41, 60)])
     assert recording.valid[0, 1:400].all()
@@ -90,7 +107,9 @@ def test_of_two_conflicting_segments_the_later_start_wins():
     np.testing.assert_array_equal(recording.steps[0, 1:], np.diff(np.r_[early[:2000], late]))
 
 
-@pytest.mark.parametrize("shape", [np.s_[3000], np.s_[3000:3002], np.s_[3000:]], ids=["spike", "double", "step"])
+@pytest.mark.parametrize(
+    "shape", [np.s_[3000], np.s_[3000:3002], np.s_[3000:]], ids=["spike", "double", "step"]
+)
 def test_spikes_and_steps_are_removed(shape):
     samples = noise(6000)
     samples[shape] += 100_000
@@ -100,7 +119,10 @@ def test_spikes_and_steps_are_removed(shape):
 @given(st.lists(st.integers(1, 5999), max_size=8), st.sampled_from([40, 100, 250]), st.randoms())
 def test_cuts_order_copies_and_types_change_nothing(cuts, rate_hz, random):
     samples, bounds = noise(6000), sorted({0, 6000, *cuts})
-    parts = [segment(samples[a:b].astype(random.choice(["i4", "f4"])), rate_hz, T0 + a / rate_hz) for a, b in zip(bounds, bounds[1:])]
+    parts = [
+        segment(samples[a:b].astype(random.choice(["i4", "f4"])), rate_hz, T0 + a / rate_hz)
+        for a, b in itertools.pairwise(bounds)
+    ]
     parts += parts[:2]
     random.shuffle(parts)
     np.testing.assert_allclose(grid(*parts)[0].steps, grid(segment(samples, rate_hz))[0].steps, atol=1e-3)
@@ -111,7 +133,9 @@ def test_features_recover_from_a_huge_burst():
     loud = samples.copy()
     loud[1000:2000] *= 1e9
     centres = round(T0 * 10) + np.arange(1000, 5000, 100)
-    calm, after = (Windows(grid(segment(values))[0], FeatureSettings()).for_picker(centres) for values in (samples, loud))
+    calm, after = (
+        Windows(grid(segment(values))[0], FeatureSettings()).for_picker(centres) for values in (samples, loud)
+    )
     np.testing.assert_allclose(after, calm, atol=1e-3)
 
 
@@ -131,7 +155,9 @@ def test_features_recover_from_a_huge_burst():
     ],
 )
 def test_components_are_recognised(codes, expected):
-    instruments, unused = group_instruments([Channel("XX", "A", "", code) for code in codes.split()], WaveformSettings(), {})
+    instruments, unused = group_instruments(
+        [Channel("XX", "A", "", code) for code in codes.split()], WaveformSettings(), {}
+    )
     assert " ".join(channel.code if channel else "-" for channel in instruments[0]) == expected
     assert not unused
 

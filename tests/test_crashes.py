@@ -25,7 +25,12 @@ from quakedetect.scanning.chunks import ScanJob
 
 def start(scene, folder, **options):
     arguments = ["detect", scene.waveforms, "--stations", scene.stations, "--workers", 2, "-o", folder]
-    return subprocess.Popen([sys.executable, "-m", "quakedetect", *map(str, arguments)], stderr=subprocess.PIPE, text=True, **options)
+    return subprocess.Popen(
+        [sys.executable, "-m", "quakedetect", *map(str, arguments)],
+        stderr=subprocess.PIPE,
+        text=True,
+        **options,
+    )
 
 
 def mend(scene, folder, *options):
@@ -65,7 +70,11 @@ def test_a_second_run_exits_75_and_a_dead_ones_lock_blocks_nothing(scene, tmp_pa
 
 @pytest.mark.parametrize("limit_bytes", [20_000, 400_000])
 def test_a_full_disk_is_one_line_and_loses_nothing(scene, tmp_path, limit_bytes):
-    with start(scene, tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit_bytes, limit_bytes))) as process:
+    with start(
+        scene,
+        tmp_path,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit_bytes, limit_bytes)),
+    ) as process:
         [line] = process.communicate()[1].splitlines()
     assert process.returncode == 1
     assert "free space" in line
@@ -116,11 +125,21 @@ def test_dask_gives_the_same_catalog_although_a_worker_is_killed(scene, tmp_path
 
     class Assassin(distributed.WorkerPlugin):
         def transition(self, key, start, finish, **_):
-            if finish == "executing" and (tmp_path / "out/model.h5").exists() and not (tmp_path / "died").exists():
+            if (
+                finish == "executing"
+                and (tmp_path / "out/model.h5").exists()
+                and not (tmp_path / "died").exists()
+            ):
                 (tmp_path / "died").touch()
                 os.kill(os.getpid(), signal.SIGKILL)
 
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "silence_logs": 50,
+    }
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
         client.register_plugin(Assassin())
         mend(scene, tmp_path / "out", "--scheduler", cluster.scheduler_address)

@@ -30,7 +30,12 @@ def picked(stream):
 
 
 def onsets(quakes, stations):
-    return [(name, phase, time) for quake in quakes for name in stations for phase, time in zip("PS", quake.onsets(name))]
+    return [
+        (name, phase, time)
+        for quake in quakes
+        for name in stations
+        for phase, time in zip("PS", quake.onsets(name))
+    ]
 
 
 def test_planted_events_are_picked_and_located(scene):
@@ -38,17 +43,34 @@ def test_planted_events_are_picked_and_located(scene):
     events = rows(scene.catalog / "events.csv")
     assert len(events) == len(scene.quakes)
     for event, quake in zip(events, scene.quakes):
-        assert distance_km(float(event["latitude"]), float(event["longitude"]), *degrees(quake.east_km, quake.north_km)) < 0.4
+        assert (
+            distance_km(
+                float(event["latitude"]), float(event["longitude"]), *degrees(quake.east_km, quake.north_km)
+            )
+            < 0.4
+        )
         assert float(event["depth_km"]) == pytest.approx(quake.depth_km, abs=1.2)
         assert seconds(event["time"]) == pytest.approx(quake.time, abs=0.15)
-        assert (event["n_stations"], event["n_picks"], event["type"], event["magnitude"]) == ("6", "12", "earthquake", "")
-    assert {(row["phase"], row["channel"]) for row in rows(scene.catalog / "picks.csv")} == {("P", "HHZ"), ("S", "HHN")}
+        assert (event["n_stations"], event["n_picks"], event["type"], event["magnitude"]) == (
+            "6",
+            "12",
+            "earthquake",
+            "",
+        )
+    assert {(row["phase"], row["channel"]) for row in rows(scene.catalog / "picks.csv")} == {
+        ("P", "HHZ"),
+        ("S", "HHN"),
+    }
 
 
 def test_real_events_at_unterhaching(tmp_path):
     run("detect", UNTERHACHING / "waveforms", "--stations", UNTERHACHING / "stations.csv", "-o", tmp_path)
     for onset in ("16:24:33", "16:27:30"):
-        [event] = [e for e in rows(tmp_path / "events.csv") if -3 < seconds(e["time"]) - seconds(f"2010-05-27T{onset}") < 1]
+        [event] = [
+            e
+            for e in rows(tmp_path / "events.csv")
+            if -3 < seconds(e["time"]) - seconds(f"2010-05-27T{onset}") < 1
+        ]
         assert distance_km(float(event["latitude"]), float(event["longitude"]), 48.047, 11.646) < 2
 
 
@@ -69,7 +91,14 @@ def test_a_network_across_the_date_line(scene, tmp_path):
 
 
 def test_a_station_missing_from_the_metadata_is_named_and_scanned(scene, tmp_path):
-    outcome = run("detect", scene.waveforms, "--stations", station_table(tmp_path / "s.csv", "ABCDE"), "-o", tmp_path / "out")
+    outcome = run(
+        "detect",
+        scene.waveforms,
+        "--stations",
+        station_table(tmp_path / "s.csv", "ABCDE"),
+        "-o",
+        tmp_path / "out",
+    )
     assert "missing from the station metadata and so not used to locate: XX.F" in outcome.err
     assert_same_picks(picks_of(tmp_path / "out"), picks_of(scene.catalog))
     assert [event["n_stations"] for event in rows(tmp_path / "out/events.csv")] == ["5"] * 4
@@ -78,9 +107,16 @@ def test_a_station_missing_from_the_metadata_is_named_and_scanned(scene, tmp_pat
 def test_one_station_gives_events_with_distances_and_aftershocks_get_their_own():
     quakes = [Quake(MIDNIGHT + 100, size=200), Quake(MIDNIGHT + 118, size=150)]
     events = detect_stream(recording("B", MIDNIGHT, 300, quakes)).events
-    np.testing.assert_allclose([time.timestamp() for time in events.time], [quake.onsets("B")[0] for quake in quakes], rtol=0, atol=0.1)
+    np.testing.assert_allclose(
+        [time.timestamp() for time in events.time],
+        [quake.onsets("B")[0] for quake in quakes],
+        rtol=0,
+        atol=0.1,
+    )
     range_km = np.linalg.norm([15, 11, 8])
-    assert (events.distance_low_km < events.distance_km).all() and (events.distance_km < events.distance_high_km).all()
+    assert (events.distance_low_km < events.distance_km).all() and (
+        events.distance_km < events.distance_high_km
+    ).all()
     np.testing.assert_allclose([events.distance_low_km, events.distance_high_km], range_km, atol=2)
 
 
@@ -95,7 +131,11 @@ def test_picks_ignore_gain_offset_and_azimuth(change):
     stream = obspy.read(UNTERHACHING / "waveforms/BW.UH3*")
     changed = stream.copy()
     for trace in changed:
-        trace.data = {"tiny": trace.data * 1e-15, "huge": trace.data * 1e6, "offset": trace.data + 2 * 10**9}.get(change, trace.data)
+        trace.data = {
+            "tiny": trace.data * 1e-15,
+            "huge": trace.data * 1e6,
+            "offset": trace.data + 2 * 10**9,
+        }.get(change, trace.data)
     if change == "rotated":
         north, east = (changed.select(component=code)[0] for code in "NE")
         north.data, east.data = 0.6 * north.data + 0.8 * east.data, 0.6 * east.data - 0.8 * north.data
@@ -107,14 +147,18 @@ def test_picks_ignore_gain_offset_and_azimuth(change):
 @pytest.mark.parametrize("rate_hz", [20, 40, 250, 1000])
 def test_other_sampling_rates(rate_hz):
     quake = Quake(MIDNIGHT + 60)
-    assert_same_picks(picked(recording("B", MIDNIGHT, 120, [quake], rate_hz)), onsets([quake], "B"), tolerance_s=0.2)
+    assert_same_picks(
+        picked(recording("B", MIDNIGHT, 120, [quake], rate_hz)), onsets([quake], "B"), tolerance_s=0.2
+    )
 
 
 @pytest.mark.parametrize(("channel", "phase"), [("HHZ", "P"), ("HHE", "S")])
 def test_a_single_component(channel, phase):
     quake = Quake(MIDNIGHT + 60)
     found = picked(recording("B", MIDNIGHT, 120, [quake]).select(channel=channel))
-    assert_same_picks([p for p in found if p[1] == phase], [p for p in onsets([quake], "B") if p[1] == phase], 0.15)
+    assert_same_picks(
+        [p for p in found if p[1] == phase], [p for p in onsets([quake], "B") if p[1] == phase], 0.15
+    )
 
 
 def test_intervals_widen_with_noise():
@@ -144,7 +188,12 @@ def without_picker(tmp_path):
 def test_a_detector_alone_takes_onsets_from_the_energy(without_picker):
     quakes = [Quake(MIDNIGHT + 100, size=30), Quake(MIDNIGHT + 124, size=600), Quake(MIDNIGHT + 400)]
     result = detect_stream(network(MIDNIGHT, 600, quakes, "ABC"), model=without_picker)
-    np.testing.assert_allclose([t.timestamp() for t in result.events.time], [quake.onsets("A")[0] for quake in quakes], rtol=0, atol=1.5)
+    np.testing.assert_allclose(
+        [t.timestamp() for t in result.events.time],
+        [quake.onsets("A")[0] for quake in quakes],
+        rtol=0,
+        atol=1.5,
+    )
     assert result.picks.empty
 
 
@@ -168,13 +217,20 @@ def test_the_api_gives_the_commands_catalog_and_leaves_the_stream_alone(scene):
     assert stream == scene.stream
     events = rows(scene.catalog / "events.csv")
     assert list(result.events.columns) == list(events[0])
-    assert [(e.event_id, e.latitude) for e in result.events.itertuples()] == [(e["event_id"], float(e["latitude"])) for e in events]
+    assert [(e.event_id, e.latitude) for e in result.events.itertuples()] == [
+        (e["event_id"], float(e["latitude"])) for e in events
+    ]
     assert [len(event.picks) for event in result.to_obspy()] == [12] * 4
 
 
 def test_channels_can_be_chosen(scene, tmp_path):
     run("detect", scene.waveforms, "--include", "xx.[AB].*", "--exclude", "*.B.*.HH[NE]", "-o", tmp_path)
-    assert {row["station"] + row["channel"] for row in rows(tmp_path / "coverage.csv")} == {"AHHZ", "AHHN", "AHHE", "BHHZ"}
+    assert {row["station"] + row["channel"] for row in rows(tmp_path / "coverage.csv")} == {
+        "AHHZ",
+        "AHHN",
+        "AHHE",
+        "BHHZ",
+    }
 
 
 def test_bad_input_leaves_nothing_behind(scene, tmp_path):

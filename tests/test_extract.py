@@ -33,13 +33,24 @@ PLAIN = "extract: {augmented: 0}"
 
 @pytest.fixture(scope="module")
 def archive(tmp_path_factory):
-    return save(network(MIDNIGHT, 1000, QUAKES, "AB") + network(MIDNIGHT, 1000, (), "C"), tmp_path_factory.mktemp("archive"))
+    return save(
+        network(MIDNIGHT, 1000, QUAKES, "AB") + network(MIDNIGHT, 1000, (), "C"),
+        tmp_path_factory.mktemp("archive"),
+    )
 
 
 @pytest.fixture
 def extract(archive, tmp_path):
     def extract(*options, config=PLAIN, waveforms=archive):
-        outcome = run("extract", waveforms, *options, "-c", write(tmp_path / "c.yaml", config), "-o", tmp_path / "features.h5")
+        outcome = run(
+            "extract",
+            waveforms,
+            *options,
+            "-c",
+            write(tmp_path / "c.yaml", config),
+            "-o",
+            tmp_path / "features.h5",
+        )
         extract.log = outcome.err
         return read_bags(tmp_path / "features.h5")
 
@@ -52,24 +63,49 @@ def read_bags(path):
     with h5py.File(path) as file:
         names = {"detector": json.loads(file.attrs["classes"]), "picker": ["noise", "P", "S"]}
         stations = file["stations"].asstr()[()]
-        for network_name, side in ((n, s) for n in names for s in ("training", "validation") if f"{n}/{s}" in file):
-            table, windows, offsets = (file[network_name][side][name][()] for name in ("bags", "windows", "offsets"))
+        for network_name, side in (
+            (n, s) for n in names for s in ("training", "validation") if f"{n}/{s}" in file
+        ):
+            table, windows, offsets = (
+                file[network_name][side][name][()] for name in ("bags", "windows", "offsets")
+            )
             for row, end in zip(table, np.cumsum(table["size"])):
                 own = slice(int(end - row["size"]), int(end))
                 bags.append(
-                    {"network": network_name, "side": side, "label": names[network_name][row["label"]], "station": stations[row["station"]]}
-                    | {"source": row["source"], "time": row["time"], "windows": windows[own], "offsets": offsets[own]}
+                    {
+                        "network": network_name,
+                        "side": side,
+                        "label": names[network_name][row["label"]],
+                        "station": stations[row["station"]],
+                    }
+                    | {
+                        "source": row["source"],
+                        "time": row["time"],
+                        "windows": windows[own],
+                        "offsets": offsets[own],
+                    }
                 )
     return bags
 
 
 def having(bags, **wanted):
-    return sorted((bag for bag in bags if wanted.items() <= {key: bag[key] for key in wanted}.items()), key=lambda bag: bag["time"])
+    return sorted(
+        (bag for bag in bags if wanted.items() <= {key: bag[key] for key in wanted}.items()),
+        key=lambda bag: bag["time"],
+    )
 
 
 def origins(tmp_path, shift_s=0, extra=""):
-    lines = [",".join(map(str, (obspy.UTCDateTime(q.time + shift_s), *degrees(q.east_km, q.north_km), q.depth_km, ""))) for q in QUAKES]
-    return write(tmp_path / "events.csv", "\n".join(["time,latitude,longitude,depth,type", *lines, extra]).replace("Z,", ","))
+    lines = [
+        ",".join(
+            map(str, (obspy.UTCDateTime(q.time + shift_s), *degrees(q.east_km, q.north_km), q.depth_km, ""))
+        )
+        for q in QUAKES
+    ]
+    return write(
+        tmp_path / "events.csv",
+        "\n".join(["time,latitude,longitude,depth,type", *lines, extra]).replace("Z,", ","),
+    )
 
 
 def test_without_coordinates_one_bag_spans_all_stations(extract, tmp_path):
@@ -80,7 +116,10 @@ def test_without_coordinates_one_bag_spans_all_stations(extract, tmp_path):
 
 
 def test_travel_times_place_each_stations_bag_and_silent_stations_are_left_out(extract, tmp_path):
-    bags = having(extract("--catalog", origins(tmp_path), "--stations", station_table(tmp_path / "s.csv")), label="earthquake")
+    bags = having(
+        extract("--catalog", origins(tmp_path), "--stations", station_table(tmp_path / "s.csv")),
+        label="earthquake",
+    )
     assert sorted(bag["station"] for bag in bags) == ["XX.A"] * 4 + ["XX.B"] * 4
     for bag, quake in zip(having(bags, station="XX.B"), QUAKES):
         p_time, s_time = quake.onsets("B")
@@ -99,17 +138,33 @@ def test_background_keeps_clear_of_labels_and_can_be_turned_off(extract, tmp_pat
 
 
 def test_intervals_by_station_and_type(extract, tmp_path):
-    text = f"station,start,end,type\nB,{MIDNIGHT + 99},{MIDNIGHT + 120},Rock Fall\nA,{MIDNIGHT + 339},{MIDNIGHT + 360},EQ"
-    bags = extract("--catalog", write(tmp_path / "e.csv", text), "--no-background", config=PLAIN + "\nlabels: {types: {'rock*': slide}}")
-    assert [(bag["label"], bag["station"], len(bag["windows"])) for bag in having(bags)] == [("slide", "XX.B", 8), ("earthquake", "XX.A", 8)]
+    text = (
+        f"station,start,end,type\nB,{MIDNIGHT + 99},{MIDNIGHT + 120},Rock Fall\n"
+        f"A,{MIDNIGHT + 339},{MIDNIGHT + 360},EQ"
+    )
+    bags = extract(
+        "--catalog",
+        write(tmp_path / "e.csv", text),
+        "--no-background",
+        config=PLAIN + "\nlabels: {types: {'rock*': slide}}",
+    )
+    assert [(bag["label"], bag["station"], len(bag["windows"])) for bag in having(bags)] == [
+        ("slide", "XX.B", 8),
+        ("earthquake", "XX.A", 8),
+    ]
 
 
 def test_windows_are_those_that_detect_would_cut(extract, archive, tmp_path):
-    [bag] = having(extract("--catalog", write(tmp_path / "e.csv", f"station,time\nA,{QUAKES[1].time}")), label="earthquake")
+    [bag] = having(
+        extract("--catalog", write(tmp_path / "e.csv", f"station,time\nA,{QUAKES[1].time}")),
+        label="earthquake",
+    )
     components = [[Segment.from_trace(obspy.read(archive / f"XX.A..HH{code}.mseed")[0])] for code in "ZNE"]
     windows = Windows(condition(components, MIDNIGHT + 17.3, MIDNIGHT + 1000, 100, 0.1)[0], FeatureSettings())
     assert bag["time"] % 3 == pytest.approx(0, abs=1e-5)
-    np.testing.assert_allclose(bag["windows"], windows.for_detector(round(bag["time"] * 10) + 30 * np.arange(21)), atol=0.003)
+    np.testing.assert_allclose(
+        bag["windows"], windows.for_detector(round(bag["time"] * 10) + 30 * np.arange(21)), atol=0.003
+    )
 
 
 def test_a_p_without_its_s_does_not_teach_that_the_s_is_noise(extract, tmp_path):
@@ -128,33 +183,65 @@ def test_every_catalog_format_gives_the_same_bags(extract, tmp_path):
     catalog = obspy.Catalog()
     for quake in QUAKES:
         latitude, longitude = np.round(degrees(quake.east_km, quake.north_km), 3)
-        origin = quakeml.Origin(time=obspy.UTCDateTime(quake.time), latitude=latitude, longitude=longitude, depth=8000)
-        catalog.append(quakeml.Event(origins=[origin], magnitudes=[quakeml.Magnitude(mag=1.5, magnitude_type="ML")], event_type="earthquake"))
+        origin = quakeml.Origin(
+            time=obspy.UTCDateTime(quake.time), latitude=latitude, longitude=longitude, depth=8000
+        )
+        catalog.append(
+            quakeml.Event(
+                origins=[origin],
+                magnitudes=[quakeml.Magnitude(mag=1.5, magnitude_type="ML")],
+                event_type="earthquake",
+            )
+        )
     for name in ("QUAKEML", "NORDIC", "SCML", "EVENTTXT"):
         catalog.write(str(tmp_path / name), name)
     nonlinloc = (
-        'NLLOC "e{n}" "LOCATED" "Location completed."\nSIGNATURE "  NLLoc:v6.02.07 21Feb2017 15h25m42"\nCOMMENT "test"\n'
+        'NLLOC "e{n}" "LOCATED" "Location completed."\n'
+        'SIGNATURE "  NLLoc:v6.02.07 21Feb2017 15h25m42"\nCOMMENT "test"\n'
         "HYPOCENTER  x {x} y {y} z 8.0  OT {t.second}  ix -1 iy -1 iz -1\n"
-        "GEOGRAPHIC  OT {t.year} {t.month} {t.day}  {t.hour} {t.minute} {t.second}.0  Lat {y} Long {x} Depth 8.0\n"
+        "GEOGRAPHIC  OT {t.year} {t.month} {t.day}  {t.hour} {t.minute} {t.second}.0  "
+        "Lat {y} Long {x} Depth 8.0\n"
         "QUALITY  Pmax 1 MFmin 1 MFmax 1 RMS 0.1 Nphs 8 Gap 90 Dist 2 Mamp -9.9 0 Mdur -9.9 0\n"
-        "STATISTICS  ExpectX 0 Y 0 Z 8  CovXX 1 XY 0 XZ 0 YY 1 YZ 0 ZZ 1 EllAz1 0 Dip1 0 Len1 1 Az2 0 Dip2 0 Len2 1 Len3 1\n"
+        "STATISTICS  ExpectX 0 Y 0 Z 8  CovXX 1 XY 0 XZ 0 YY 1 YZ 0 ZZ 1 "
+        "EllAz1 0 Dip1 0 Len1 1 Az2 0 Dip2 0 Len2 1 Len3 1\n"
         "TRANSFORM  GLOBAL\n"
-        "QML_OriginQuality  assocPhCt 8  usedPhCt 8  assocStaCt -1  usedStaCt 4  depthPhCt -1  stdErr 0.1  azGap 90  secAzGap 90  gtLevel -  minDist 1 maxDist 2 medDist 1\n"
+        "QML_OriginQuality  assocPhCt 8  usedPhCt 8  assocStaCt -1  usedStaCt 4  depthPhCt -1  "
+        "stdErr 0.1  azGap 90  secAzGap 90  gtLevel -  minDist 1 maxDist 2 medDist 1\n"
         "QML_OriginUncertainty  horUnc -1  minHorUnc 1  maxHorUnc 1  azMaxHorUnc 0\n"
-        "PHASE ID Ins Cmp On Pha  FM Date     HrMn   Sec     Err  ErrMag    Coda      Amp       Per  >   TTpred    Res\nEND_PHASE\nEND_NLLOC\n\n"
+        "PHASE ID Ins Cmp On Pha  FM Date     HrMn   Sec     Err  ErrMag    Coda      Amp       Per  "
+        ">   TTpred    Res\nEND_PHASE\nEND_NLLOC\n\n"
     )
     tables = {
         "nonlinloc": ("", nonlinloc),
-        "comcat": ("time,latitude,longitude,depth,mag,magType,net,id,place,type\n", '{t},{y},{x},8,1.5,ml,ci,ci{n},"5 km N of A, CA",earthquake\n'),
-        "ours": ("event_id,time,end_time,type,probability,n_stations,latitude,longitude,depth_km\n", "e{n},{t},{end},earthquake,1,3,{y},{x},8\n"),
-        "sheet": ("My events\n\nDate;Time;Lat;Lon;Depth (km)\n;;;;\n", "{t.day} March {t.year};{t.hour}:{t.minute:02}:{t.second:02},0;{y};{x};8,0\n"),
+        "comcat": (
+            "time,latitude,longitude,depth,mag,magType,net,id,place,type\n",
+            '{t},{y},{x},8,1.5,ml,ci,ci{n},"5 km N of A, CA",earthquake\n',
+        ),
+        "ours": (
+            "event_id,time,end_time,type,probability,n_stations,latitude,longitude,depth_km\n",
+            "e{n},{t},{end},earthquake,1,3,{y},{x},8\n",
+        ),
+        "sheet": (
+            "My events\n\nDate;Time;Lat;Lon;Depth (km)\n;;;;\n",
+            "{t.day} March {t.year};{t.hour}:{t.minute:02}:{t.second:02},0;{y};{x};8,0\n",
+        ),
     }
     for name, (head, line) in tables.items():
         found = [event.origins[0] for event in catalog]
-        write(tmp_path / name, head + "".join(line.format(n=n, t=o.time, end=o.time + 20, y=o.latitude, x=o.longitude) for n, o in enumerate(found)))
+        write(
+            tmp_path / name,
+            head
+            + "".join(
+                line.format(n=n, t=o.time, end=o.time + 20, y=o.latitude, x=o.longitude)
+                for n, o in enumerate(found)
+            ),
+        )
     stations = station_table(tmp_path / "s.csv")
     expected, *others = (
-        [(bag["side"], bag["label"], bag["time"], bag["windows"].tobytes()) for bag in extract("--catalog", tmp_path / name, "--stations", stations)]
+        [
+            (bag["side"], bag["label"], bag["time"], bag["windows"].tobytes())
+            for bag in extract("--catalog", tmp_path / name, "--stations", stations)
+        ]
         for name in ("QUAKEML", "NORDIC", "SCML", "EVENTTXT", *tables)
     )
     assert sum(bag[1] == "earthquake" for bag in expected) == 8
@@ -163,26 +250,62 @@ def test_every_catalog_format_gives_the_same_bags(extract, tmp_path):
 
 def test_picks_from_our_own_quakeml(extract, scene, tmp_path):
     run("export", scene.catalog, "--format", "quakeml", "-o", tmp_path / "out.xml")
-    from_xml = extract("--catalog", tmp_path / "out.xml", "--picks", tmp_path / "out.xml", "--no-background", waveforms=scene.waveforms)
-    from_csv = extract("--catalog", scene.catalog / "events.csv", "--picks", scene.catalog / "picks.csv", "--no-background", waveforms=scene.waveforms)
+    from_xml = extract(
+        "--catalog",
+        tmp_path / "out.xml",
+        "--picks",
+        tmp_path / "out.xml",
+        "--no-background",
+        waveforms=scene.waveforms,
+    )
+    from_csv = extract(
+        "--catalog",
+        scene.catalog / "events.csv",
+        "--picks",
+        scene.catalog / "picks.csv",
+        "--no-background",
+        waveforms=scene.waveforms,
+    )
     assert len(having(from_xml, label="S")) == 3 * 24
     assert [bag["time"] for bag in from_xml] == [bag["time"] for bag in from_csv]
 
 
 def test_labels_in_local_time_are_noticed_and_can_be_read(extract, archive, tmp_path):
-    message = fails("extract", archive, "--catalog", origins(tmp_path, 9 * 3600), "-o", tmp_path / "features.h5")
+    message = fails(
+        "extract", archive, "--catalog", origins(tmp_path, 9 * 3600), "-o", tmp_path / "features.h5"
+    )
     assert "no label in" in message and "9 h earlier" in message and "labels.time_zone" in message
-    assert len(having(extract("--catalog", tmp_path / "events.csv", config=PLAIN + "\nlabels: {time_zone: Asia/Tokyo}"), label="earthquake")) == 4
+    assert (
+        len(
+            having(
+                extract(
+                    "--catalog", tmp_path / "events.csv", config=PLAIN + "\nlabels: {time_zone: Asia/Tokyo}"
+                ),
+                label="earthquake",
+            )
+        )
+        == 4
+    )
 
 
 def test_a_shift_onto_other_data_is_a_warning(extract, tmp_path):
-    extract("--catalog", origins(tmp_path, 3600), "--no-background", waveforms=save(recording("A", MIDNIGHT, 5000, QUAKES), tmp_path / "long"))
+    extract(
+        "--catalog",
+        origins(tmp_path, 3600),
+        "--no-background",
+        waveforms=save(recording("A", MIDNIGHT, 5000, QUAKES), tmp_path / "long"),
+    )
     assert "the labels look shifted: the waveforms show them 1 h earlier" in extract.log
 
 
 def test_copies_are_seeded_and_stay_on_their_originals_side(extract, tmp_path):
-    text = "station,start,end,type\n" + "\n".join(f"A,{q.time},{q.time + 10},kind {n}" for n, q in enumerate(QUAKES))
-    options, config = ("--catalog", write(tmp_path / "e.csv", text), "--no-background"), "extract: {augmented: 120, validation_fraction: 0.5}"
+    text = "station,start,end,type\n" + "\n".join(
+        f"A,{q.time},{q.time + 10},kind {n}" for n, q in enumerate(QUAKES)
+    )
+    options, config = (
+        ("--catalog", write(tmp_path / "e.csv", text), "--no-background"),
+        "extract: {augmented: 120, validation_fraction: 0.5}",
+    )
     bags = extract(*options, "--workers", 1, config=config)
     sides = [{(bag["label"], bag["side"]) for bag in having(bags, source=source)} for source in (0, 1)]
     assert sides[0] == sides[1]
@@ -195,15 +318,24 @@ def test_copies_are_seeded_and_stay_on_their_originals_side(extract, tmp_path):
 
 def test_a_seisbench_set_keeps_its_split_rate_and_component_order(extract, tmp_path):
     bags = extract(waveforms=ROOT / "tests/data/seisbench")
-    onsets = {(bag["side"], round(bag["time"] + 0.2 * bag["offsets"][0]) % 3600) for bag in having(bags, label="P")}
+    onsets = {
+        (bag["side"], round(bag["time"] + 0.2 * bag["offsets"][0]) % 3600) for bag in having(bags, label="P")
+    }
     assert onsets == {("training", 24 * 60 + 33), ("validation", 27 * 60 + 30)}
-    assert {bag["side"] for bag in having(bags, network="detector", label="noise")} == {"training", "validation"}
+    assert {bag["side"] for bag in having(bags, network="detector", label="noise")} == {
+        "training",
+        "validation",
+    }
     ours = having(bags, label="S", side="training")[0]
     stream = obspy.read(UNTERHACHING / "waveforms/BW.UH3*")
     start = seconds("2010-05-27T16:24:13")
     stream.trim(obspy.UTCDateTime(start), obspy.UTCDateTime(start + 41))
-    components = [[Segment(None, start, start + 40, 50, stream.select(component=code)[0].data[:2000])] for code in "ZNE"]
-    direct = Windows(condition(components, start, start + 40, 100, 0.1)[0], FeatureSettings()).for_picker(np.array([round(ours["time"] * 10)]))
+    components = [
+        [Segment(None, start, start + 40, 50, stream.select(component=code)[0].data[:2000])] for code in "ZNE"
+    ]
+    direct = Windows(condition(components, start, start + 40, 100, 0.1)[0], FeatureSettings()).for_picker(
+        np.array([round(ours["time"] * 10)])
+    )
     np.testing.assert_allclose(ours["windows"][0, : direct.shape[1]], direct[0], atol=0.01)
 
 
@@ -215,9 +347,17 @@ def test_a_seisbench_trace_name_is_never_evaluated(tmp_path):
 
 
 def test_bad_input_leaves_the_earlier_file(archive, tmp_path):
-    out, far = write(tmp_path / "features.h5", "earlier"), write(tmp_path / "far.csv", "time\n2001-01-01T00:00:01")
+    out, far = (
+        write(tmp_path / "features.h5", "earlier"),
+        write(tmp_path / "far.csv", "time\n2001-01-01T00:00:01"),
+    )
     assert "meets any data; check their dates" in fails("extract", archive, "--catalog", far, "-o", out)
     assert "give --catalog or --picks, or --noise" in fails("extract", archive, "-o", out)
-    assert "--noise says that there are no events" in fails("extract", archive, "--noise", "--catalog", far, "-o", out)
+    assert "--noise says that there are no events" in fails(
+        "extract", archive, "--noise", "--catalog", far, "-o", out
+    )
     assert "no usable waveforms" in fails("extract", tmp_path / "*.sac", "--noise", "-o", out)
-    assert {path.name: path.read_text()[:7] for path in tmp_path.iterdir()} == {"features.h5": "earlier", "far.csv": "time\n20"}
+    assert {path.name: path.read_text()[:7] for path in tmp_path.iterdir()} == {
+        "features.h5": "earlier",
+        "far.csv": "time\n20",
+    }

@@ -28,7 +28,9 @@ START, END = MIDNIGHT - 600, MIDNIGHT + 600
 @pytest.fixture
 def update(scene, tmp_path):
     def update(*options, archive=tmp_path / "archive", expect=0):
-        return run("detect", archive, "--stations", scene.stations, *options, "-o", tmp_path / "out", expect=expect)
+        return run(
+            "detect", archive, "--stations", scene.stations, *options, "-o", tmp_path / "out", expect=expect
+        )
 
     return update
 
@@ -39,14 +41,23 @@ def ids(folder):
 
 @pytest.mark.parametrize(("chunk_s", "workers"), [(60, 1), (277, 3), (86400, 2)])
 def test_chunks_and_workers_change_nothing(scene, update, tmp_path, chunk_s, workers):
-    update("-c", write(tmp_path / "c.yaml", f"scan: {{chunk_s: {chunk_s}}}"), "--workers", workers, archive=scene.waveforms)
+    update(
+        "-c",
+        write(tmp_path / "c.yaml", f"scan: {{chunk_s: {chunk_s}}}"),
+        "--workers",
+        workers,
+        archive=scene.waveforms,
+    )
     assert_same_catalog(tmp_path / "out", scene.catalog)
     assert rows(tmp_path / "out/coverage.csv") == rows(scene.catalog / "coverage.csv")
 
 
 def test_start_and_end_only_choose_the_span(scene, update, tmp_path):
     update("--start", "2024-03-01T23:59:41.37", "--end", "2024-03-02T00:05", archive=scene.waveforms)
-    assert_same_picks(picks_of(tmp_path / "out"), [pick for pick in picks_of(scene.catalog) if -20 < pick[2] - MIDNIGHT < 300])
+    assert_same_picks(
+        picks_of(tmp_path / "out"),
+        [pick for pick in picks_of(scene.catalog) if -20 < pick[2] - MIDNIGHT < 300],
+    )
     update(archive=scene.waveforms)
     assert_same_catalog(tmp_path / "out", scene.catalog)
 
@@ -54,7 +65,11 @@ def test_start_and_end_only_choose_the_span(scene, update, tmp_path):
 def test_pieces_out_of_order_and_a_late_station(scene, update, tmp_path):
     cuts = [START, MIDNIGHT - 396.5, MIDNIGHT, MIDNIGHT + 253.33, END]
     for number in (2, 0, 3, 1):
-        save(piece(scene.stream.select(station="[B-F]"), *cuts[number : number + 2]), tmp_path / "archive", f"{number}.mseed")
+        save(
+            piece(scene.stream.select(station="[B-F]"), *cuts[number : number + 2]),
+            tmp_path / "archive",
+            f"{number}.mseed",
+        )
         update()
     before = ids(tmp_path / "out")
     save(scene.stream.select(station="A"), tmp_path / "archive")
@@ -179,4 +194,7 @@ def test_sds_files_outside_the_range_stay_unopened(tmp_path):
     archive = save(recording("A", MIDNIGHT, 100), tmp_path / "archive", "D.2024.062")
     (archive / "XX.A..HHZ.D.2024.001").write_bytes(np.random.default_rng(0).bytes(2000))
     run("detect", archive, "--start", "2024-03-01", "-o", tmp_path / "out")
-    assert "2024.001: holds no readable waveforms" in run("detect", archive, "-o", tmp_path / "out", expect=3).err
+    assert (
+        "2024.001: holds no readable waveforms"
+        in run("detect", archive, "-o", tmp_path / "out", expect=3).err
+    )

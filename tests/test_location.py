@@ -26,7 +26,9 @@ def test_layered_times_against_the_textbook():
     assert p_time(0, 18) == pytest.approx(10 / 5 + 8 / 8, abs=1e-3)
     assert p_time(100, 4) == pytest.approx(100 / 8 + 16 * np.sqrt(1 / 25 - 1 / 64), abs=5e-3)
     # Snell: 30 degrees in the upper layer is asin(0.8) in the lower.
-    assert p_time(10 * np.tan(np.pi / 6) + 6 * 0.8 / 0.6, 16) == pytest.approx(10 / np.cos(np.pi / 6) / 5 + 10 / 8, abs=5e-3)
+    assert p_time(10 * np.tan(np.pi / 6) + 6 * 0.8 / 0.6, 16) == pytest.approx(
+        10 / np.cos(np.pi / 6) / 5 + 10 / 8, abs=5e-3
+    )
 
 
 def test_the_local_map_keeps_distances_across_the_date_line():
@@ -39,13 +41,23 @@ def test_the_local_map_keeps_distances_across_the_date_line():
 
 @pytest.mark.parametrize("model_error", [0, 0.02])
 def test_error_regions_hold_the_truth_nine_times_in_ten(model_error):
-    rng, locator, inside = np.random.default_rng(0), Locator(CatalogSettings(travel_time_error=model_error)), []
+    rng, locator, inside = (
+        np.random.default_rng(0),
+        Locator(CatalogSettings(travel_time_error=model_error)),
+        [],
+    )
     for _ in range(500):
         places = np.repeat(rng.uniform(-25, 25, (8, 2)), 2, axis=0)
-        truth, is_s, sigmas = np.r_[rng.uniform(-12, 12, 2), rng.uniform(6, 16), 0], np.arange(16) % 2 == 1, rng.uniform(0.02, 0.15, 16)
+        truth, is_s, sigmas = (
+            np.r_[rng.uniform(-12, 12, 2), rng.uniform(6, 16), 0],
+            np.arange(16) % 2 == 1,
+            rng.uniform(0.02, 0.15, 16),
+        )
         travel_s = np.hypot(np.linalg.norm(places - truth[:2], axis=1), truth[2]) / np.where(is_s, 3.4, 5.9)
         times = travel_s + rng.normal(0, sigmas) + rng.normal(0, model_error * np.hypot(travel_s, 3))
-        solution = locator.locate(Readings(places, np.zeros(16), is_s, times, sigmas), truth + rng.normal(0, [3, 3, 3, 1]))
+        solution = locator.locate(
+            Readings(places, np.zeros(16), is_s, times, sigmas), truth + rng.normal(0, [3, 3, 3, 1])
+        )
         (major, minor, azimuth), error = solution.ellipse(), solution.hypocentre - truth
         sine, cosine = np.sin(np.radians(azimuth)), np.cos(np.radians(azimuth))
         in_ellipse = np.hypot(error[:2] @ [sine, cosine] / major, error[:2] @ [cosine, -sine] / minor) < 1
@@ -57,7 +69,10 @@ class Simulation:
     def __init__(self, settings, n_stations=12, seed=0):
         self.rng, self.settings = np.random.default_rng(seed), settings
         places = self.rng.uniform(-0.3, 0.3, (n_stations, 2))
-        epochs = [Epoch(Channel("XX", f"S{n:02}", "", ""), -np.inf, np.inf, *place, 200.0) for n, place in enumerate(places)]
+        epochs = [
+            Epoch(Channel("XX", f"S{n:02}", "", ""), -np.inf, np.inf, *place, 200.0)
+            for n, place in enumerate(places)
+        ]
         self.working = {epoch.channel.site: [(0, 1200)] for epoch in epochs}
         self.geometry, self.picks = Geometry.of(self.working, Stations(epochs)), []
 
@@ -67,7 +82,9 @@ class Simulation:
     def add_event(self, hypocentre, rows=None):
         ranges_km = self.geometry.distances_km(np.array(hypocentre[:2]))
         for phase in "PS":
-            times = hypocentre[3] + TravelTimes(self.settings.velocity)(phase == "S", ranges_km, hypocentre[2], self.geometry.elevation_km)
+            times = hypocentre[3] + TravelTimes(self.settings.velocity)(
+                phase == "S", ranges_km, hypocentre[2], self.geometry.elevation_km
+            )
             for row in range(len(times)) if rows is None else rows:
                 self.add_pick(row, phase, times[row] + self.rng.normal(0, 0.05))
 
@@ -76,10 +93,14 @@ class Simulation:
             self.add_pick(self.rng.integers(len(self.working)), self.rng.choice(["P", "S"]), time)
 
     def events(self):
-        return Associator(sorted(self.picks, key=lambda pick: pick.time), self.geometry, self.working, self.settings).events((0, 1200))
+        return Associator(
+            sorted(self.picks, key=lambda pick: pick.time), self.geometry, self.working, self.settings
+        ).events((0, 1200))
 
 
-@pytest.mark.parametrize("settings", [CatalogSettings(), CatalogSettings(velocity=LAYERS)], ids=["half-space", "layers"])
+@pytest.mark.parametrize(
+    "settings", [CatalogSettings(), CatalogSettings(velocity=LAYERS)], ids=["half-space", "layers"]
+)
 def test_overlapping_and_outside_events_among_false_picks(settings):
     truths = [(0, 5, 10, 100), (-12, -8, 7, 104), (10, 0, 14, 500), (55, 10, 10, 900)]
     simulation = Simulation(settings)

@@ -19,7 +19,9 @@ WHEN = seconds("2003-02-22")
 
 def amplitude_of_sine(ground_nm, frequency_hz, rail=np.inf):
     """The sine is put through the full response by ObsPy's evalresp."""
-    response = obspy.read_inventory(GRSN / "stations.xml").get_response("GR.BFO..HHN", obspy.UTCDateTime(WHEN))
+    response = obspy.read_inventory(GRSN / "stations.xml").get_response(
+        "GR.BFO..HHN", obspy.UTCDateTime(WHEN)
+    )
     [gain] = np.abs(response.get_evalresp_response_for_frequencies([frequency_hz], "DISP"))
     t = np.arange(6000) / 100
     counts = ground_nm * 1e-9 * gain * np.sin(2 * np.pi * frequency_hz * t) * np.interp(t, [20, 26], [0, 1])
@@ -35,7 +37,9 @@ def test_ml_of_a_known_sine(frequency_hz):
     ratio = frequency_hz * 0.8
     trace_nm = 5000 * ratio**2 / np.hypot(1 - ratio**2, 2 * 0.7 * ratio)
     expected = np.log10(trace_nm) + 1.11 * np.log10(50) + 0.00189 * 50 - 2.09
-    assert local_magnitude(amplitude_of_sine(5000, frequency_hz), 50, CatalogSettings().ml_attenuation) == pytest.approx(expected, abs=0.02)
+    assert local_magnitude(
+        amplitude_of_sine(5000, frequency_hz), 50, CatalogSettings().ml_attenuation
+    ) == pytest.approx(expected, abs=0.02)
 
 
 def test_a_clipped_channel_gives_no_amplitude():
@@ -55,6 +59,13 @@ def test_regional_events_get_magnitudes_that_outlive_their_waveforms(tmp_path):
 
     for path in sorted(archive.iterdir())[1:]:
         path.unlink()
-    run("detect", archive, "-c", write(tmp_path / "c.yaml", "catalog: {ml_attenuation: [1.11, 0.00189, -1.09]}"), "-o", catalog)
+    run(
+        "detect",
+        archive,
+        "-c",
+        write(tmp_path / "c.yaml", "catalog: {ml_attenuation: [1.11, 0.00189, -1.09]}"),
+        "-o",
+        catalog,
+    )
     after = [float(event["magnitude"]) for event in rows(catalog / "events.csv") if event["magnitude"]]
     np.testing.assert_allclose(after, np.add(before, 1), atol=0.011)

@@ -33,7 +33,11 @@ def stream():
 
 
 def scan(stream_or_folder, tmp_path, name="out", expect=0):
-    folder = save(stream_or_folder, tmp_path / f"{name}-waveforms") if isinstance(stream_or_folder, obspy.Stream) else stream_or_folder
+    folder = (
+        save(stream_or_folder, tmp_path / f"{name}-waveforms")
+        if isinstance(stream_or_folder, obspy.Stream)
+        else stream_or_folder
+    )
     outcome = run("detect", folder, "--workers", 1, "-o", tmp_path / name, expect=expect)
     return picks_of(tmp_path / name), outcome.err
 
@@ -47,8 +51,14 @@ def clean(tmp_path_factory):
 
 def skipped(tmp_path, channel="HHZ"):
     own = [row for row in rows(tmp_path / "out/coverage.csv") if row["channel"] == channel]
-    assert [row["start"] for row in own[1:]] == [row["end"] for row in own[:-1]], "every second is accounted for"
-    return [(seconds(r["start"]) - MIDNIGHT, seconds(r["end"]) - MIDNIGHT, r["reason"]) for r in own if r["status"] == "skipped"]
+    assert [row["start"] for row in own[1:]] == [row["end"] for row in own[:-1]], (
+        "every second is accounted for"
+    )
+    return [
+        (seconds(r["start"]) - MIDNIGHT, seconds(r["end"]) - MIDNIGHT, r["reason"])
+        for r in own
+        if r["status"] == "skipped"
+    ]
 
 
 def records(trace, **options):
@@ -72,7 +82,10 @@ def test_faults_in_real_data_add_no_pick(kind, tmp_path):
             trace.data[first : first + count] = fills[kind]
         elif kind != "gap":
             trace.data[first : first + 1 if kind == "spike" else None] += 1e6
-    after, _ = scan(real.cutout(obspy.UTCDateTime(start), obspy.UTCDateTime(start + 5)) if kind == "gap" else real, tmp_path)
+    after, _ = scan(
+        real.cutout(obspy.UTCDateTime(start), obspy.UTCDateTime(start + 5)) if kind == "gap" else real,
+        tmp_path,
+    )
     assert_same_picks(*([pick for pick in picks if abs(pick[2] - start) > 60] for picks in (after, before)))
     assert not [pick for pick in after if abs(pick[2] - start) < 15 and pick not in before]
 
@@ -80,13 +93,20 @@ def test_faults_in_real_data_add_no_pick(kind, tmp_path):
 def test_coverage_tells_a_gap_from_a_fill(stream, clean, tmp_path):
     for trace in stream:
         trace.data[30_000:31_000] = 999
-    picks, _ = scan(piece(stream, MIDNIGHT, MIDNIGHT + 200) + piece(stream, MIDNIGHT + 230, MIDNIGHT + 600), tmp_path)
-    assert skipped(tmp_path) == [(200, 230, "no data"), (300, 310, "gap filled with a constant, a line or NaN")]
+    picks, _ = scan(
+        piece(stream, MIDNIGHT, MIDNIGHT + 200) + piece(stream, MIDNIGHT + 230, MIDNIGHT + 600), tmp_path
+    )
+    assert skipped(tmp_path) == [
+        (200, 230, "no data"),
+        (300, 310, "gap filled with a constant, a line or NaN"),
+    ]
     assert_same_picks(picks, clean)
 
 
 def test_short_gaps_are_bridged_and_counted(stream, clean, tmp_path):
-    pieces = sum((piece(stream, MIDNIGHT + t, MIDNIGHT + t + 29.97) for t in range(0, 600, 30)), obspy.Stream())
+    pieces = sum(
+        (piece(stream, MIDNIGHT + t, MIDNIGHT + t + 29.97) for t in range(0, 600, 30)), obspy.Stream()
+    )
     picks, log = scan(pieces, tmp_path)
     assert "bridged 57 short gaps" in log
     assert skipped(tmp_path) == []
@@ -97,7 +117,9 @@ def test_shuffled_doubled_and_multiplexed_records_of_mixed_types(stream, clean, 
     late = piece(stream, MIDNIGHT + 103, MIDNIGHT + 600)
     for trace in late:
         trace.data = trace.data.astype(np.float32)
-    everything = [record for trace in piece(stream, MIDNIGHT, MIDNIGHT + 103) + late for record in records(trace)]
+    everything = [
+        record for trace in piece(stream, MIDNIGHT, MIDNIGHT + 103) + late for record in records(trace)
+    ]
     everything += everything[::3]
     np.random.default_rng(0).shuffle(everything)
     (tmp_path / "all.mseed").write_bytes(b"".join(everything))
@@ -135,7 +157,9 @@ def test_a_broken_record_costs_only_itself(stream, clean, tmp_path, damage):
     assert "XX.B..HHZ.mseed: has damaged records" in log
     lost = obspy.read(io.BytesIO(sound))[0].stats
     spans = skipped(tmp_path)
-    assert (spans[0][0], spans[-1][1]) == pytest.approx((lost.starttime.timestamp - MIDNIGHT, lost.endtime.timestamp + 0.01 - MIDNIGHT), abs=0.02)
+    assert (spans[0][0], spans[-1][1]) == pytest.approx(
+        (lost.starttime.timestamp - MIDNIGHT, lost.endtime.timestamp + 0.01 - MIDNIGHT), abs=0.02
+    )
     assert spans[0][2] in ("damaged record", "truncated record")
     assert_same_picks(picks, clean)
 
@@ -155,7 +179,10 @@ def test_wild_times_and_rates_cost_nothing(stream, clean, tmp_path):
     folder, vertical = save(stream, tmp_path / "archive"), records(stream[0])
     record = vertical[50]
     wild = [record[:20] + struct.pack(">H", year) + record[22:] for year in (1971, 2099)]
-    wild += [record[:32] + struct.pack(">hh", *factors) + record[36:] for factors in ((-32000, -32000), (32000, 32000))]
+    wild += [
+        record[:32] + struct.pack(">hh", *factors) + record[36:]
+        for factors in ((-32000, -32000), (32000, 32000))
+    ]
     (folder / "XX.B..HHZ.mseed").write_bytes(b"".join(vertical + wild))
     picks, log = scan(folder, tmp_path, expect=3)
     assert "dated more than a year ahead" in log
@@ -170,7 +197,13 @@ def test_other_formats(stream, clean, tmp_path, name):
         path = str(folder / trace.id)
         if name == "miniSEED 3":
             traces = pymseed.MS3TraceList()
-            traces.add_data(pymseed.nslc2sourceid(*trace.id.split(".")), trace.data, "i", 100.0, starttime_seconds=MIDNIGHT)
+            traces.add_data(
+                pymseed.nslc2sourceid(*trace.id.split(".")),
+                trace.data,
+                "i",
+                100.0,
+                starttime_seconds=MIDNIGHT,
+            )
             traces.to_file(path, format_version=3)
         else:
             trace.write(path, name.split()[-1], **({"byteorder": ">"} if "big" in name else {}))
@@ -187,7 +220,9 @@ class Trap:
 
 def test_other_files_are_counted_and_a_pickle_is_never_loaded(stream, clean, tmp_path):
     folder = save(stream, tmp_path / "archive")
-    (folder / "stream.pickle").write_bytes(pickle.dumps(["obspy.core.stream", Trap(tmp_path / "sprung")], protocol=0))
+    (folder / "stream.pickle").write_bytes(
+        pickle.dumps(["obspy.core.stream", Trap(tmp_path / "sprung")], protocol=0)
+    )
     write(folder / "README", "Data of station B")
     write(folder / "empty", "")
     (folder / "loop").symlink_to(folder)
@@ -201,16 +236,27 @@ def test_other_files_are_counted_and_a_pickle_is_never_loaded(stream, clean, tmp
 
 def test_win_is_refused_with_the_reason(stream, tmp_path):
     folder = save(stream, tmp_path / "archive")
-    block = bytes.fromhex("240302000000") + bytes.fromhex("a1001064") + struct.pack(">i", 5) + bytes(range(99))
+    block = (
+        bytes.fromhex("240302000000") + bytes.fromhex("a1001064") + struct.pack(">i", 5) + bytes(range(99))
+    )
     (folder / "24030200.00").write_bytes((struct.pack(">i", len(block) + 4) + block) * 2)
     assert "is WIN, which ObsPy reads with gaps closed up" in scan(folder, tmp_path, expect=3)[1]
 
 
 def test_unusable_channels_are_named_in_the_coverage(stream, tmp_path):
-    extras = recording("B", MIDNIGHT, 600, channels=("HDF", "HHQ")) + recording("B", MIDNIGHT, 600, rate_hz=1, channels=("LHZ",))
+    extras = recording("B", MIDNIGHT, 600, channels=("HDF", "HHQ")) + recording(
+        "B", MIDNIGHT, 600, rate_hz=1, channels=("LHZ",)
+    )
     scan(stream + extras, tmp_path)
     reasons = [skipped(tmp_path, channel) for channel in ("HDF", "HHQ", "LHZ")]
-    assert reasons == [[(0, 600, why)] for why in ("not a seismic sensor", "spare or unrecognised component", "sampling rate outside 20-1000 Hz")]
+    assert reasons == [
+        [(0, 600, why)]
+        for why in (
+            "not a seismic sensor",
+            "spare or unrecognised component",
+            "sampling rate outside 20-1000 Hz",
+        )
+    ]
 
 
 def test_two_dashes_are_a_blank_location(stream, clean, tmp_path):

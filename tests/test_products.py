@@ -41,20 +41,41 @@ def test_quakeml_is_valid_and_comes_back_whole(mixed, tmp_path):
     assert _validate(str(tmp_path / "out.xml"))
     catalog, events = obspy.read_events(tmp_path / "out.xml"), rows(mixed / "events.csv")
     assert [len(event.origins) for event in catalog] == [1, 1, 1, 1, 0]
-    assert (catalog[0].preferred_magnitude().mag, catalog[0].preferred_magnitude().magnitude_type) == (1.7, "ML")
+    assert (catalog[0].preferred_magnitude().mag, catalog[0].preferred_magnitude().magnitude_type) == (
+        1.7,
+        "ML",
+    )
     for event, row in zip(catalog[:4], events):
         origin = event.preferred_origin()
-        assert (origin.time.timestamp, origin.latitude, origin.longitude) == (seconds(row["time"]), float(row["latitude"]), float(row["longitude"]))
+        assert (origin.time.timestamp, origin.latitude, origin.longitude) == (
+            seconds(row["time"]),
+            float(row["latitude"]),
+            float(row["longitude"]),
+        )
         assert origin.depth == pytest.approx(1000 * float(row["depth_km"]))
-        assert origin.origin_uncertainty.max_horizontal_uncertainty == pytest.approx(1000 * float(row["horizontal_error_km"]))
+        assert origin.origin_uncertainty.max_horizontal_uncertainty == pytest.approx(
+            1000 * float(row["horizontal_error_km"])
+        )
         assert [arrival.pick_id for arrival in origin.arrivals] == [pick.resource_id for pick in event.picks]
     written = [
-        (p.waveform_id.id, p.phase_hint, p.time.timestamp, p.time_errors.lower_uncertainty, p.time_errors.upper_uncertainty)
+        (
+            p.waveform_id.id,
+            p.phase_hint,
+            p.time.timestamp,
+            p.time_errors.lower_uncertainty,
+            p.time_errors.upper_uncertainty,
+        )
         for event in catalog
         for p in event.picks
     ]
     assert written == [
-        (f"XX.{r['station']}..{r['channel']}", r["phase"], seconds(r["time"]), float(r["lower_s"]), float(r["upper_s"]))
+        (
+            f"XX.{r['station']}..{r['channel']}",
+            r["phase"],
+            seconds(r["time"]),
+            float(r["lower_s"]),
+            float(r["upper_s"]),
+        )
         for r in rows(mixed / "picks.csv")
     ]
 
@@ -63,7 +84,9 @@ def test_fdsn_text_holds_the_located_events_in_the_range(mixed, tmp_path):
     outcome = run("export", mixed, "--format", "fdsn", "--start", "2024-03-02", "-o", tmp_path / "out.txt")
     assert "1 events without a location are left out" in outcome.err
     origins = [event.origins[0] for event in obspy.read_events(tmp_path / "out.txt", "EVENTTXT")]
-    assert [(o.time.timestamp, o.latitude) for o in origins] == [(seconds(e["time"]), float(e["latitude"])) for e in rows(mixed / "events.csv")[2:4]]
+    assert [(o.time.timestamp, o.latitude) for o in origins] == [
+        (seconds(e["time"]), float(e["latitude"])) for e in rows(mixed / "events.csv")[2:4]
+    ]
 
 
 def test_nonlinloc_lines_are_like_obspys(mixed, tmp_path):
@@ -73,14 +96,22 @@ def test_nonlinloc_lines_are_like_obspys(mixed, tmp_path):
     row, fields = rows(mixed / "picks.csv")[0], blocks[0].splitlines()[1].split()
     assert fields[:8] + fields[9:10] == ["A", "?", "HHZ", "?", "P", "?", "20240301", "2353", "GAU"]
     assert float(fields[8]) == pytest.approx(seconds(row["time"]) % 60, abs=1e-4)
-    assert float(fields[10]) == pytest.approx((float(row["lower_s"]) + float(row["upper_s"])) / 3.29, rel=0.01)
+    assert float(fields[10]) == pytest.approx(
+        (float(row["lower_s"]) + float(row["upper_s"])) / 3.29, rel=0.01
+    )
     assert len(fields) == 14
 
 
 def test_gamma_picks(mixed, tmp_path):
     run("export", mixed, "--format", "gamma", "-o", tmp_path / "out.csv")
     first, pick = rows(tmp_path / "out.csv")[0], rows(mixed / "picks.csv")[0]
-    assert first == {"station_id": "XX.A..HH", "phase_time": pick["time"][:-1], "phase_type": "P", "phase_score": pick["probability"], "phase_amplitude": ""}
+    assert first == {
+        "station_id": "XX.A..HH",
+        "phase_time": pick["time"][:-1],
+        "phase_type": "P",
+        "phase_score": pick["probability"],
+        "phase_amplitude": "",
+    }
     assert len(rows(tmp_path / "out.csv")) == 50
 
 
@@ -96,28 +127,60 @@ def test_evaluate_against_a_known_reference(scene, mixed, tmp_path):
     ]
     reference = write(tmp_path / "events.csv", "\n".join(",".join(map(str, line)) for line in lines))
     truths = [("A", first.onsets("A")[0]), ("B", first.onsets("B")[0] + 2), ("C", MIDNIGHT + 2000)]
-    picks = write(tmp_path / "picks.csv", "station,phase,time\n" + "\n".join(f"{name},P,{time}" for name, time in truths))
+    picks = write(
+        tmp_path / "picks.csv",
+        "station,phase,time\n" + "\n".join(f"{name},P,{time}" for name, time in truths),
+    )
     result = json.loads(run("evaluate", mixed, "--catalog", reference, "--picks", picks, "--json").out)
-    assert [result[key] for key in ("reference_events", "outside_scanned_time", "matched", "recall", "unmatched")] == [3, 1, 2, 0.667, 2]
+    assert [
+        result[key] for key in ("reference_events", "outside_scanned_time", "matched", "recall", "unmatched")
+    ] == [3, 1, 2, 0.667, 2]
     assert result["unmatched_per_day"] == pytest.approx(2 * 86400 / 1400, abs=0.01)
-    assert result["recall_by_magnitude"] == [{"magnitude": 1.0, "reference": 2, "recall": 0.5}, {"magnitude": 2.0, "reference": 1, "recall": 1.0}]
+    assert result["recall_by_magnitude"] == [
+        {"magnitude": 1.0, "reference": 2, "recall": 0.5},
+        {"magnitude": 2.0, "reference": 1, "recall": 1.0},
+    ]
     medians = [result["residuals"][key]["median"] for key in ("time_s", "epicentre_km", "magnitude")]
     assert medians == pytest.approx([-1, 4, 0.5], abs=0.3)
     assert [event["event_id"] for event in result["missed"]] == ["missed"]
-    assert (result["picks"]["P"]["reference"], result["picks"]["P"]["f1"], result["picks"]["S"]["f1"]) == (2, 0.5, None)
+    assert (result["picks"]["P"]["reference"], result["picks"]["P"]["f1"], result["picks"]["S"]["f1"]) == (
+        2,
+        0.5,
+        None,
+    )
     assert re.search(r"recall +0.667\n", run("evaluate", mixed, "--catalog", reference, "--picks", picks).out)
 
 
 def test_a_catalog_is_valid_input_and_matches_itself(scene):
-    result = json.loads(run("evaluate", scene.catalog, "--catalog", scene.catalog / "events.csv", "--picks", scene.catalog / "picks.csv", "--json").out)
-    assert (result["recall"], result["unmatched"], result["picks"]["S"]["f1"], result["picks"]["P"]["interval_coverage"]) == (1, 0, 1, 1)
+    result = json.loads(
+        run(
+            "evaluate",
+            scene.catalog,
+            "--catalog",
+            scene.catalog / "events.csv",
+            "--picks",
+            scene.catalog / "picks.csv",
+            "--json",
+        ).out
+    )
+    assert (
+        result["recall"],
+        result["unmatched"],
+        result["picks"]["S"]["f1"],
+        result["picks"]["P"]["interval_coverage"],
+    ) == (1, 0, 1, 1)
 
 
 def test_status(mixed):
     result = json.loads(run("status", mixed, "--json").out)
     a, b = result["stations"][:2]
     assert (result["events"], a["station"], a["last_data"]) == (5, "XX.A", "2024-03-02T01:03:20.000Z")
-    assert (a["coverage"], b["coverage"], b["picks_per_day"], b["events_per_day"]) == (round(1400 / 4400, 4), 1, 8 * 72, 4 * 72)
+    assert (a["coverage"], b["coverage"], b["picks_per_day"], b["events_per_day"]) == (
+        round(1400 / 4400, 4),
+        1,
+        8 * 72,
+        4 * 72,
+    )
     assert re.search(r"XX\.B +2024-03-02T00:10:00.000Z", run("status", mixed).out)
 
 
@@ -134,7 +197,10 @@ def test_an_empty_catalog_gives_empty_products(tmp_path):
     for name in ("fdsn", "nonlinloc", "gamma", "quakeml"):
         run("export", catalog, "--format", name, "-o", tmp_path / "out")
     assert len(obspy.read_events(tmp_path / "out")) == 0
-    assert re.search(r"matched +0", run("evaluate", catalog, "--catalog", catalog / "events.csv", "--picks", catalog / "picks.csv").out)
+    assert re.search(
+        r"matched +0",
+        run("evaluate", catalog, "--catalog", catalog / "events.csv", "--picks", catalog / "picks.csv").out,
+    )
     run("report", catalog, "-o", tmp_path / "report.html")
 
 
@@ -159,4 +225,6 @@ def test_hostile_names_stay_text(tmp_path, kind, station):
 def test_products_refuse_a_folder_without_a_catalog_and_spare_its_files(scene, tmp_path):
     assert "holds no catalog" in fails("status", tmp_path)
     assert "holds no catalog" in fails("report", tmp_path, "-o", tmp_path / "report.html")
-    assert "catalog's own files" in fails("export", scene.catalog, "--format", "gamma", "-o", scene.catalog / "picks.csv")
+    assert "catalog's own files" in fails(
+        "export", scene.catalog, "--format", "gamma", "-o", scene.catalog / "picks.csv"
+    )

@@ -39,7 +39,10 @@ def test_tables_as_people_save_them(tmp_path, text, encoding):
     assert (label.time, label.latitude, label.longitude, label.type) == (TIME, 46.5, -7.25, "earthquake")
 
 
-@given(st.datetimes(datetime(1950, 1, 1), datetime(2030, 1, 1)), st.sampled_from(["%Y-%m-%d", "%d/%m/%Y", "%d %b %Y", "%Y/%m/%d"]))
+@given(
+    st.datetimes(datetime(1950, 1, 1), datetime(2030, 1, 1)),
+    st.sampled_from(["%Y-%m-%d", "%d/%m/%Y", "%d %b %Y", "%Y/%m/%d"]),
+)
 def test_any_time_survives_any_spelling(tmp_path_factory, moment, date_format):
     text = f"time\n{moment:{date_format} %H:%M:%S.%f}"
     [label] = labels(tmp_path_factory.getbasetemp(), text, date_order="day-first")
@@ -69,7 +72,11 @@ def test_doubtful_tables_are_refused_with_the_cause(tmp_path, text, expected):
 
 
 def test_local_time(tmp_path):
-    found = labels(tmp_path, "time\n2024-01-14 16:00:00\n2024-07-14 17:00:00\n2024-08-14 15:00:00Z", time_zone="Europe/Rome")
+    found = labels(
+        tmp_path,
+        "time\n2024-01-14 16:00:00\n2024-07-14 17:00:00\n2024-08-14 15:00:00Z",
+        time_zone="Europe/Rome",
+    )
     assert [label.time % 86400 for label in found] == [15 * 3600] * 3
     with pytest.raises(InputError, match="ambiguous in Europe/Rome"):
         labels(tmp_path, "time\n2024-10-27 02:30:00", time_zone="Europe/Rome")
@@ -77,13 +84,27 @@ def test_local_time(tmp_path):
 
 def test_types_and_phases():
     settings = LabelSettings(types={"*Avalanche*": "Landslide"})
-    assert {class_of(name, settings) for name in ("", "EQ", "Induced Earthquake", "induced or triggered event")} == {"earthquake"}
-    assert [class_of(name, settings) for name in ("Rock  avalanche", "Quarry_Blast", "IGNORE")] == ["landslide", "quarry blast", "ignore"]
-    assert [phase_of(name) for name in ("Pg", "pn", "EP", "Sg", "SN", "pP", "PKP", "IAML")] == [*"PPPSS", None, None, None]
+    assert {
+        class_of(name, settings) for name in ("", "EQ", "Induced Earthquake", "induced or triggered event")
+    } == {"earthquake"}
+    assert [class_of(name, settings) for name in ("Rock  avalanche", "Quarry_Blast", "IGNORE")] == [
+        "landslide",
+        "quarry blast",
+        "ignore",
+    ]
+    assert [phase_of(name) for name in ("Pg", "pn", "EP", "Sg", "SN", "pP", "PKP", "IAML")] == [
+        *"PPPSS",
+        None,
+        None,
+        None,
+    ]
 
 
 def test_picks_with_a_full_station_id(tmp_path):
-    path = write(tmp_path / "p.csv", "station_id,phase_time,phase_type\nCI.CCC..HH,2024-03-14T15:09:26.5,Pg\nCI.CCC..HH,2024-03-14T15:09:29,IAML")
+    path = write(
+        tmp_path / "p.csv",
+        "station_id,phase_time,phase_type\nCI.CCC..HH,2024-03-14T15:09:26.5,Pg\nCI.CCC..HH,2024-03-14T15:09:29,IAML",
+    )
     assert read_onsets(path, LabelSettings()) == [("", "CI", "CCC", "P", TIME)]
 
 

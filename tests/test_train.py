@@ -22,30 +22,52 @@ from quakedetect import detect_stream
 from quakedetect.model import load_model
 from quakedetect.training import feature_file
 
-QUAKES = [Quake(MIDNIGHT + 60 + 200 * n, 3 * (n % 5) - 6, 2 * (n % 7) - 6, size=10 + 15 * n) for n in range(12)]
-QUICK = "train: {detector: {updates: 150}, picker: {updates: 250, batch_bags: 96}, replay: 100}\nextract: {augmented: 150}"
+QUAKES = [
+    Quake(MIDNIGHT + 60 + 200 * n, 3 * (n % 5) - 6, 2 * (n % 7) - 6, size=10 + 15 * n) for n in range(12)
+]
+QUICK = """
+train: {detector: {updates: 150}, picker: {updates: 250, batch_bags: 96}, replay: 100}
+extract: {augmented: 150}
+"""
 
 
 def extract(folder, stream, *options, config=QUICK):
-    run("extract", save(stream, folder / "waveforms"), *options, "-c", write(folder / "c.yaml", config), "-o", folder / "features.h5")
+    run(
+        "extract",
+        save(stream, folder / "waveforms"),
+        *options,
+        "-c",
+        write(folder / "c.yaml", config),
+        "-o",
+        folder / "features.h5",
+    )
     return folder / "features.h5"
 
 
 def train(features, output, *options, config=QUICK):
-    return run("train", features, *options, "-c", write(output.with_suffix(".yaml"), config), "-o", output).out
+    return run(
+        "train", features, *options, "-c", write(output.with_suffix(".yaml"), config), "-o", output
+    ).out
 
 
 @pytest.fixture(scope="module")
 def picked(tmp_path_factory):
     folder = tmp_path_factory.mktemp("picked")
-    lines = [f"e{n},{name},{phase},{time}" for n, q in enumerate(QUAKES) for name in "ABD" for phase, time in zip("PS", q.onsets(name))]
+    lines = [
+        f"e{n},{name},{phase},{time}"
+        for n, q in enumerate(QUAKES)
+        for name in "ABD"
+        for phase, time in zip("PS", q.onsets(name))
+    ]
     picks = write(folder / "picks.csv", "\n".join(["event_id,station,phase,time", *lines]))
     return extract(folder, network(MIDNIGHT, 2400, QUAKES, "ABD"), "--picks", picks)
 
 
 @pytest.fixture(scope="module")
 def noise(tmp_path_factory):
-    return extract(tmp_path_factory.mktemp("noise"), recording("A", MIDNIGHT, 1200, [Quake(MIDNIGHT + 700)]), "--noise")
+    return extract(
+        tmp_path_factory.mktemp("noise"), recording("A", MIDNIGHT, 1200, [Quake(MIDNIGHT + 700)]), "--noise"
+    )
 
 
 def test_a_new_model_picks_new_data(picked, tmp_path):
@@ -56,12 +78,16 @@ def test_a_new_model_picks_new_data(picked, tmp_path):
     quake = Quake(MIDNIGHT + 200, 1, 1)
     result = detect_stream(network(MIDNIGHT, 400, [quake], "CEF", seed=9), model=tmp_path / "model.h5")
     found = [(pick.station, pick.phase, pick.time.timestamp()) for pick in result.picks.itertuples()]
-    assert_same_picks(found, [(name, *onset) for name in "CEF" for onset in zip("PS", quake.onsets(name))], 0.3)
+    assert_same_picks(
+        found, [(name, *onset) for name in "CEF" for onset in zip("PS", quake.onsets(name))], 0.3
+    )
     assert len(result.events) == 1
 
 
 def test_the_same_seed_gives_the_same_model(picked, tmp_path):
-    config = "train: {detector: {updates: 5, optimiser: descent, layers: [{width: 7, activation: sigmoid}]}, picker: {updates: 5}}"
+    config = """train:
+      detector: {updates: 5, optimiser: descent, layers: [{width: 7, activation: sigmoid}]}
+      picker: {updates: 5}"""
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
         train(picked, tmp_path / f"{name}.h5", "--seed", seed, config=config)
     a, b, c = (load_model(tmp_path / f"{name}.h5") for name in "abc")
@@ -87,14 +113,25 @@ def test_fine_tuning_on_noise_alone_remembers_earthquakes_and_lists_suspects(noi
     said = train(noise, tmp_path / "model.h5", "--init", "bundled")
     assert re.search(r"look like unlabelled earthquakes.*\n  XX.A 2024-03-02T00:11:", said)
     assert "detector: NO BETTER than its starting point" in said
-    assert len(detect_stream(network(MIDNIGHT, 200, [Quake(MIDNIGHT + 100)], seed=3), model=tmp_path / "model.h5").picks) >= 11
+    assert (
+        len(
+            detect_stream(
+                network(MIDNIGHT, 200, [Quake(MIDNIGHT + 100)], seed=3), model=tmp_path / "model.h5"
+            ).picks
+        )
+        >= 11
+    )
 
 
 def tremor(stream, start, length_s):
     rng, sections = np.random.default_rng(int(start)), signal.butter(4, (2, 4), "band", fs=100, output="sos")
     for trace in stream:
-        shaking = signal.sosfilt(sections, rng.normal(0, 900, 100 * length_s)) * signal.windows.tukey(100 * length_s, 0.05)
-        trace.data[round((start - trace.stats.starttime.timestamp) * 100) :][: len(shaking)] += shaking.astype(np.int32)
+        shaking = signal.sosfilt(sections, rng.normal(0, 900, 100 * length_s)) * signal.windows.tukey(
+            100 * length_s, 0.05
+        )
+        trace.data[round((start - trace.stats.starttime.timestamp) * 100) :][: len(shaking)] += (
+            shaking.astype(np.int32)
+        )
     return stream
 
 
@@ -102,37 +139,65 @@ def test_a_new_class_of_long_events_is_one_row_each(tmp_path):
     starts, stream = MIDNIGHT + 200 + 900 * np.arange(6), network(MIDNIGHT, 5400, stations="AB")
     for start in starts:
         tremor(stream, start, 500)
-    text = "station,start,end,type\n" + "\n".join(f"{name},{start},{start + 500},Tremor" for start in starts for name in "AB")
+    text = "station,start,end,type\n" + "\n".join(
+        f"{name},{start},{start + 500},Tremor" for start in starts for name in "AB"
+    )
     features = extract(tmp_path, stream, "--catalog", write(tmp_path / "events.csv", text))
-    said = train(features, tmp_path / "model.h5", "--init", "bundled", config="train: {detector: {updates: 400}, replay: 200}")
+    said = train(
+        features,
+        tmp_path / "model.h5",
+        "--init",
+        "bundled",
+        config="train: {detector: {updates: 400}, replay: 200}",
+    )
     assert "detector: better than its starting point" in said
     assert "picker: kept as it was" in said
 
     new = tremor(network(MIDNIGHT, 4000, [Quake(MIDNIGHT + 3700)], "AB", seed=5), MIDNIGHT + 900, 2000)
     first, second = detect_stream(new, model=tmp_path / "model.h5").events.itertuples()
     assert (first.type, second.type) == ("tremor", "earthquake")
-    assert (first.time.timestamp(), first.end_time.timestamp()) == pytest.approx((MIDNIGHT + 900, MIDNIGHT + 2900), abs=40)
+    assert (first.time.timestamp(), first.end_time.timestamp()) == pytest.approx(
+        (MIDNIGHT + 900, MIDNIGHT + 2900), abs=40
+    )
 
 
 def test_the_model_carries_its_feature_settings(tmp_path):
     config = (ROOT / "configs/volcano.yaml").read_text().split("train:")[0] + QUICK
     catalog = write(tmp_path / "events.csv", "time\n" + "\n".join(str(quake.time) for quake in QUAKES[::3]))
-    features = extract(tmp_path, network(MIDNIGHT, 2400, QUAKES[::3], "AB"), "--catalog", catalog, config=config)
+    features = extract(
+        tmp_path, network(MIDNIGHT, 2400, QUAKES[::3], "AB"), "--catalog", catalog, config=config
+    )
     assert "picker: none" in train(features, tmp_path / "model.h5")
-    [event] = detect_stream(network(MIDNIGHT, 900, [Quake(MIDNIGHT + 400)], "CD"), model=tmp_path / "model.h5").events.itertuples()
+    [event] = detect_stream(
+        network(MIDNIGHT, 900, [Quake(MIDNIGHT + 400)], "CD"), model=tmp_path / "model.h5"
+    ).events.itertuples()
     assert event.time.timestamp() == pytest.approx(MIDNIGHT + 404, abs=4)
-    assert "features.sampling_rate_hz: 100 -> 50" in fails("train", features, "--init", "bundled", "-o", tmp_path / "other.h5")
+    assert "features.sampling_rate_hz: 100 -> 50" in fails(
+        "train", features, "--init", "bundled", "-o", tmp_path / "other.h5"
+    )
 
 
 def test_bad_input_leaves_the_earlier_model(picked, noise, tmp_path):
     out = write(tmp_path / "model.h5", "earlier")
-    other = extract(tmp_path, recording("A", MIDNIGHT, 200), "--noise", config="features: {hop_s: 2}\nextract: {augmented: 0}")
+    other = extract(
+        tmp_path,
+        recording("A", MIDNIGHT, 200),
+        "--noise",
+        config="features: {hop_s: 2}\nextract: {augmented: 0}",
+    )
     assert "only noise bags" in fails("train", noise, "-o", out)
     assert "different settings (features.hop_s: 3.0 -> 2.0)" in fails("train", picked, other, "-o", out)
     assert "is not a feature file" in fails("train", tmp_path / "c.yaml", "-o", out)
     assert "is not a model" in fails("train", picked, "--init", noise, "-o", out)
     assert "is an input" in fails("train", picked, "-o", picked)
-    assert "names the class blast" in fails("train", picked, "-c", write(tmp_path / "c.yaml", "train: {detector: {class_weights: {blast: 2}}}"), "-o", out)
+    assert "names the class blast" in fails(
+        "train",
+        picked,
+        "-c",
+        write(tmp_path / "c.yaml", "train: {detector: {class_weights: {blast: 2}}}"),
+        "-o",
+        out,
+    )
     with h5py.File(other, "r+") as file:
         file.attrs["format_version"] = 99
     assert "newer quakedetect" in fails("train", other, "-o", out)

@@ -42,12 +42,18 @@ def _with_mantle(settings: CatalogSettings, geometry: Geometry) -> CatalogSettin
     crust, *deeper = settings.velocity
     if deeper or geometry.aperture_km < _REGIONAL_KM or crust.vp_km_s >= _MANTLE_VP_KM_S:
         return settings
-    return msgspec.structs.replace(settings, velocity=(crust, VelocityLayer(_MOHO_KM, _MANTLE_VP_KM_S, crust.vs_km_s)))
+    return msgspec.structs.replace(
+        settings, velocity=(crust, VelocityLayer(_MOHO_KM, _MANTLE_VP_KM_S, crust.vs_km_s))
+    )
 
 
 class Associator:
     def __init__(
-        self, picks: Sequence[Pick], geometry: Geometry, working: Mapping[Site, list[Span]], settings: CatalogSettings
+        self,
+        picks: Sequence[Pick],
+        geometry: Geometry,
+        working: Mapping[Site, list[Span]],
+        settings: CatalogSettings,
     ) -> None:
         """`picks` are in time order."""
         self._picks = [pick for pick in picks if pick.site in geometry.rows]
@@ -68,11 +74,15 @@ class Associator:
         self._cluster_km = 1 + 0.02 * geometry.aperture_km
         self._found: list[Located] = []
         self._free = np.ones(len(self._picks), bool)
-        self._spans = np.array([(row, *span) for site, row in geometry.rows.items() for span in working[site]])
+        self._spans = np.array(
+            [(row, *span) for site, row in geometry.rows.items() for span in working[site]]
+        )
         self._longest_s = longest_travel_s(geometry, settings)
         every = np.repeat(np.arange(len(geometry.sites)), 2)
         is_s = np.arange(len(every)) % 2 == 1
-        self._every_slot = Readings(geometry.east_north_km[every], geometry.elevation_km[every], is_s, *np.zeros((2, len(every))))
+        self._every_slot = Readings(
+            geometry.east_north_km[every], geometry.elevation_km[every], is_s, *np.zeros((2, len(every)))
+        )
 
     def events(self, span: Span) -> list[Located]:
         """The events with picks in the span, and some just outside it."""
@@ -85,7 +95,9 @@ class Associator:
         if not starts:
             return []
         places = np.array(starts)[:, :3]
-        places = places[np.sort(np.unique(np.rint(places / self._cluster_km * 2), axis=0, return_index=True)[1])]
+        places = places[
+            np.sort(np.unique(np.rint(places / self._cluster_km * 2), axis=0, return_index=True)[1])
+        ]
         origins = times[near] - self._locator.travel_s(self._readings.take(near), places)
         again = repeats(origins, self._probabilities[near], self._tolerance_s, 0.55 * fewest)
         # The best-recorded events choose their picks first.
@@ -94,7 +106,7 @@ class Associator:
         return sorted(self._found, key=lambda event: event.solution.hypocentre[3])
 
     def _proposals(self, members: np.ndarray, fewest: int, length_s: float) -> list[np.ndarray]:
-        """PyOcto's hypocentres. In a crowd of picks it is asked for more of them, or it would chase chance."""
+        """PyOcto's hypocentres. In a crowd it must find more picks for each, or it would chase chance."""
         if len(members) * 2 * self._tolerance_s / length_s > 0.3:
             members = members[self._strong[members]]
         by_chance = len(members) * 2 * self._tolerance_s / length_s  # picks that fit any hypocentre
@@ -102,7 +114,9 @@ class Associator:
         if len(members) < asked:
             return []
         readings = self._readings.take(members)
-        proposals = propose(self._rows[members], readings.is_s, readings.time, self._geometry, asked, self._settings)
+        proposals = propose(
+            self._rows[members], readings.is_s, readings.time, self._geometry, asked, self._settings
+        )
         proposals.sort(key=lambda proposal: (-len(proposal[1]), proposal[0][3]))
         return [self._locator.locate(readings.take(own), start).hypocentre for start, own in proposals]
 
@@ -110,7 +124,10 @@ class Associator:
         """Whether each station has data at one time, or at its own."""
         rows, starts, ends = self._spans.T
         at = np.broadcast_to(times, len(self._geometry.sites))[rows.astype(int)]
-        return np.bincount(rows[(starts <= at) & (at < ends)].astype(int), minlength=len(self._geometry.sites)) > 0
+        return (
+            np.bincount(rows[(starts <= at) & (at < ends)].astype(int), minlength=len(self._geometry.sites))
+            > 0
+        )
 
     def _min_picks(self, time: float) -> int:
         return min_picks(int(self._working(time).sum()), self._settings)
@@ -131,8 +148,15 @@ class Associator:
             return
         self._free[members] = False
         east_km, north_km = (self._readings.east_north_km[members] - start[:2]).T
-        columns = residuals.round(3), np.hypot(east_km, north_km).round(2), (np.degrees(np.arctan2(east_km, north_km)) % 360).round(1)
-        claims = [Claim(self._picks[member], *values) for member, values in zip(members, np.transpose(columns).tolist())]
+        columns = (
+            residuals.round(3),
+            np.hypot(east_km, north_km).round(2),
+            (np.degrees(np.arctan2(east_km, north_km)) % 360).round(1),
+        )
+        claims = [
+            Claim(self._picks[member], *values)
+            for member, values in zip(members, np.transpose(columns).tolist())
+        ]
         self._found.append(Located(solution, claims, arrivals))
 
     def _are_enough(self, members: np.ndarray) -> bool:
@@ -144,14 +168,23 @@ class Associator:
 
     def _fitting(self, hypocentre: np.ndarray) -> np.ndarray:
         """For each station and phase, the free pick that fits best, if any fits."""
-        first, end = np.searchsorted(self._readings.time, [hypocentre[3] - 1, hypocentre[3] + 1.5 * self._longest_s])
+        first, end = np.searchsorted(
+            self._readings.time, [hypocentre[3] - 1, hypocentre[3] + 1.5 * self._longest_s]
+        )
         near = first + np.flatnonzero(self._free[first:end])
         residuals, sigmas = self._locator.misfit(self._readings.take(near), hypocentre)
         scaled = np.abs(residuals) / np.maximum(sigmas, 0.1)
         ranked = near[np.argsort(scaled)[: np.count_nonzero(scaled < _OUTLIER_SIGMAS)]]
         return np.sort(ranked[np.unique(self._slots[ranked], return_index=True)[1]])
 
-    def _log_odds(self, solution: Solution, members: np.ndarray, scaled: np.ndarray, sigmas: np.ndarray, arrivals: np.ndarray) -> float:
+    def _log_odds(
+        self,
+        solution: Solution,
+        members: np.ndarray,
+        scaled: np.ndarray,
+        sigmas: np.ndarray,
+        arrivals: np.ndarray,
+    ) -> float:
         """The evidence for an event against unrelated picks that happen to line up.
 
         A pick counts for more the better it fits and the rarer picks are at its station. A working station
@@ -180,7 +213,7 @@ class Associator:
         return float(fit + presence + self._log_prior(solution))
 
     def _log_prior(self, solution: Solution) -> float:
-        """How many events to expect within the solution's errors: one an hour anywhere, more where others were."""
+        """The events expected within the solution's errors: one an hour anywhere, more near others."""
         volume_km3 = np.diff(search_box_km(self._geometry)).prod() * self._settings.max_depth_km
         others = np.reshape([event.solution.hypocentre[:3] for event in self._found], (-1, 3))
         widths_km = np.sqrt(self._cluster_km**2 + np.diag(solution.covariance)[:3])

@@ -29,7 +29,7 @@ class Coincidence:
 
     def groups(self, detections: Sequence[Detection], shaking: Sequence[Span]) -> Iterator[list[Detection]]:
         """`detections` are in time order. `shaking` holds the spans of events that are already listed."""
-        used, shaking = set(), list(shaking)
+        used, shaking = set[int](), list(shaking)
         for first, seed in enumerate(detections):
             if first in used:
                 continue
@@ -64,15 +64,25 @@ class Coincidence:
         if sum(detection.is_loud for detection in group) >= 2 and (not in_coda or group[0].is_loud):
             return True
         # Amplitude alone is no vote, and in a coda only a fresh P is one.
-        votes = [d for d in group if d.is_confirmed and d.probability is not None and (d.has_p or not (in_coda and self.has_picker))]
+        votes = [
+            d
+            for d in group
+            if d.is_confirmed and d.probability is not None and (d.has_p or not (in_coda and self.has_picker))
+        ]
         if not votes:
             return False
         onset = group[0].onset
-        working = [site for site, spans in self.working.items() if any(start <= onset + 1 and onset + 1 < end for start, end in spans)]
+        working = [
+            site
+            for site, spans in self.working.items()
+            if any(start <= onset + 1 and onset + 1 < end for start, end in spans)
+        ]
         needed = min_stations(len({*working, group[0].site}), self.settings)
         if len(votes) < needed:
             return False
         # On a large network some stations always happen to fire; a real event takes neighbours.
         separations = sorted(self._separation_km(votes[0].site, site) or 0 for site in working)
         radius_km = separations[2 * needed] if len(separations) > 2 * needed else np.inf
-        return sum((self._separation_km(votes[0].site, vote.site) or 0) <= radius_km for vote in votes) >= needed
+        return (
+            sum((self._separation_km(votes[0].site, vote.site) or 0) <= radius_km for vote in votes) >= needed
+        )

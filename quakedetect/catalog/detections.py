@@ -1,5 +1,6 @@
 """Joining one station's picks and triggers into detections, one for each event that it saw."""
 
+import itertools
 from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -31,7 +32,9 @@ class Detection(NamedTuple):
         return self.type is not None or len(self.picks) == 2
 
 
-def station_detections(picks: Sequence[Pick], triggers: Sequence[Trigger], has_picker: bool, hop_s: float) -> list[Detection]:
+def station_detections(
+    picks: Sequence[Pick], triggers: Sequence[Trigger], has_picker: bool, hop_s: float
+) -> list[Detection]:
     """Both are one station's, in time order. A new onset in a coda starts a new detection."""
     site = (picks or triggers)[0].site
     pick_times, trigger_times = [pick.time for pick in picks], [trigger.time for trigger in triggers]
@@ -39,7 +42,11 @@ def station_detections(picks: Sequence[Pick], triggers: Sequence[Trigger], has_p
     onsets = sorted(p_times + _unpicked_onsets(picks, p_times, triggers, has_picker, hop_s))
     detections = []
     for onset, following in zip(onsets, [*onsets[1:], float("inf")]):
-        own = picks[bisect_left(pick_times, onset) : bisect_left(pick_times, min(following, onset + _LONGEST_S_MINUS_P_S))]
+        own = picks[
+            bisect_left(pick_times, onset) : bisect_left(
+                pick_times, min(following, onset + _LONGEST_S_MINUS_P_S)
+            )
+        ]
         p, s = ([pick for pick in own if pick.phase == phase][:1] for phase in "PS")
         end = s[0].time + (s[0].time - onset) / 2 + 1 if s else onset + 1
         fired = []
@@ -47,23 +54,41 @@ def station_detections(picks: Sequence[Pick], triggers: Sequence[Trigger], has_p
             trigger = triggers[position]
             begins = min(trigger.time - hop_s, trigger.onset or trigger.time)
             # Windows just before the next onset belong to that one.
-            if begins > end + max(_SAME_SHAKING_S, 2 * hop_s) or trigger.time > max(following - hop_s, onset + hop_s):
+            if begins > end + max(_SAME_SHAKING_S, 2 * hop_s) or trigger.time > max(
+                following - hop_s, onset + hop_s
+            ):
                 break
             if trigger.end > onset:
                 fired.append(trigger)
                 end = max(end, trigger.end)
         best = max(fired, key=lambda trigger: trigger.probability or 0, default=None)
-        scores = [pick.probability for pick in p + s] + [t.probability for t in fired if t.probability is not None]
+        scores = [pick.probability for pick in p + s] + [
+            t.probability for t in fired if t.probability is not None
+        ]
         is_loud = any(trigger.type == LOUD for trigger in fired)
-        detections.append(Detection(onset, min(end, following), site, p + s, max(scores, default=None), best and best.type, is_loud))
+        detections.append(
+            Detection(
+                onset,
+                min(end, following),
+                site,
+                p + s,
+                max(scores, default=None),
+                best and best.type,
+                is_loud,
+            )
+        )
     return detections
 
 
 def _unpicked_onsets(
-    picks: Sequence[Pick], p_times: Sequence[float], triggers: Sequence[Trigger], has_picker: bool, hop_s: float
+    picks: Sequence[Pick],
+    p_times: Sequence[float],
+    triggers: Sequence[Trigger],
+    has_picker: bool,
+    hop_s: float,
 ) -> list[float]:
     """Onsets of shaking that no P pick accounts for."""
-    pairs = {s.time: p.time for p, s in zip(picks, picks[1:]) if s.s_minus_p_low_s is not None}
+    pairs = {s.time: p.time for p, s in itertools.pairwise(picks) if s.s_minus_p_low_s is not None}
     paired_s = sorted(pairs)
     onsets: list[float] = []
     shaking_until = last_onset = -float("inf")

@@ -28,7 +28,9 @@ class Geometry:
         }
         if not placed:
             return None
-        latitudes, longitudes, elevations_m = np.array([(e.latitude, e.longitude, e.elevation_m) for e in placed.values()]).T
+        latitudes, longitudes, elevations_m = np.array(
+            [(e.latitude, e.longitude, e.elevation_m) for e in placed.values()]
+        ).T
         local_map = LocalMap.around(latitudes, longitudes)
         return cls(list(placed), local_map, local_map.to_km(latitudes, longitudes), elevations_m / 1000)
 

@@ -52,7 +52,9 @@ class Locator:
         """From one position (3,) or several (n, 3) to every reading."""
         offsets = readings.east_north_km - positions_km[..., None, :2]
         distances_km = np.hypot(offsets[..., 0], offsets[..., 1])
-        return TravelTimes(self.settings.velocity)(readings.is_s, distances_km, positions_km[..., 2:3], readings.elevation_km)
+        return TravelTimes(self.settings.velocity)(
+            readings.is_s, distances_km, positions_km[..., 2:3], readings.elevation_km
+        )
 
     def misfit(self, readings: Readings, hypocentre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Residuals, and their expected size from the picks and the velocity model together."""
@@ -80,12 +82,17 @@ class Locator:
             normal = (slopes * weights) @ slopes.T + prior
             pull = slopes @ (weights * scaled) + prior[2] * (deepest / 3 - hypocentre[2])
             step = np.linalg.solve(normal, pull)
-            bounded = np.clip(hypocentre[2] + step[2], (hypocentre[2] + shallowest) / 2, (hypocentre[2] + deepest) / 2)
+            bounded = np.clip(
+                hypocentre[2] + step[2], (hypocentre[2] + shallowest) / 2, (hypocentre[2] + deepest) / 2
+            )
             if (allowed := bounded - hypocentre[2]) != step[2] and abs(allowed - step[2]) > 1e-9:
                 free = [0, 1, 3]
-                step[2], step[free] = allowed, np.linalg.solve(normal[np.ix_(free, free)], pull[free] - normal[free, 2] * allowed)
+                step[2], step[free] = (
+                    allowed,
+                    np.linalg.solve(normal[np.ix_(free, free)], pull[free] - normal[free, 2] * allowed),
+                )
             stride = stride / 2 if step @ last_step < 0 else min(1.0, stride * 1.5)
-            hypocentre += stride * step * min(1, 30 / (np.linalg.norm(step) + 1e-9))
+            hypocentre += stride * step * min(1, 30 / (float(np.linalg.norm(step)) + 1e-9))
             last_step = step
             if stride * np.abs(step).max() < 0.003:
                 break

@@ -19,9 +19,16 @@ _FULL_SCALE_24_BIT = 2**23
 _OVERSAMPLING = 4
 
 
-def local_magnitude(amplitude_nm: float, distance_km: float, attenuation: tuple[float, float, float]) -> float:
+def local_magnitude(
+    amplitude_nm: float, distance_km: float, attenuation: tuple[float, float, float]
+) -> float:
     spreading, absorption, constant = attenuation
-    return float(np.log10(amplitude_nm) + spreading * np.log10(max(distance_km, 0.1)) + absorption * distance_km + constant)
+    return float(
+        np.log10(amplitude_nm)
+        + spreading * np.log10(max(distance_km, 0.1))
+        + absorption * distance_km
+        + constant
+    )
 
 
 def station_amplitude_nm(
@@ -40,7 +47,9 @@ def station_amplitude_nm(
     return None
 
 
-def _amplitude_nm(data: StationData, channel: Channel, response: Response, p_time: float, s_time: float, end: float) -> float | None:
+def _amplitude_nm(
+    data: StationData, channel: Channel, response: Response, p_time: float, s_time: float, end: float
+) -> float | None:
     span = (p_time - _LEAD_S - _TAPER_S, end + _TAPER_S)
     for strip in place(data.archive.read(channel, *span)[0], *span, resolution_hz=1):
         strip.present &= ~cleaning.find_fills(strip)
@@ -48,7 +57,11 @@ def _amplitude_nm(data: StationData, channel: Channel, response: Response, p_tim
         rate_hz = float(strip.rate_hz)
         for first, stop in runs(strip.present).tolist():
             start, samples = (strip.first + first) / rate_hz, strip.samples[first:stop].astype(float)
-            if start > s_time - _TAPER_S or start + len(samples) / rate_hz < min(end, s_time + 5) + _TAPER_S / 2 or is_clipped(samples):
+            if (
+                start > s_time - _TAPER_S
+                or start + len(samples) / rate_hz < min(end, s_time + 5) + _TAPER_S / 2
+                or is_clipped(samples)
+            ):
                 continue
             trace_nm = np.abs(wood_anderson_nm(samples, rate_hz, response))
             times = start + np.arange(len(trace_nm)) / (rate_hz * _OVERSAMPLING)

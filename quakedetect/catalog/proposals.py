@@ -15,11 +15,15 @@ from quakedetect.traveltimes import TravelTimes
 def search_box_km(geometry: Geometry) -> np.ndarray:
     """[[west, east], [south, north]], reaching somewhat beyond the stations."""
     margin_km = 5 + 0.25 * geometry.aperture_km
-    return np.column_stack([geometry.east_north_km.min(axis=0) - margin_km, geometry.east_north_km.max(axis=0) + margin_km])
+    return np.column_stack(
+        [geometry.east_north_km.min(axis=0) - margin_km, geometry.east_north_km.max(axis=0) + margin_km]
+    )
 
 
 def longest_travel_s(geometry: Geometry, settings: CatalogSettings) -> float:
-    times = TravelTimes(settings.velocity)(True, np.array(1.2 * geometry.aperture_km + 5), settings.max_depth_km / 2, np.array(0.0))
+    times = TravelTimes(settings.velocity)(
+        True, np.array(1.2 * geometry.aperture_km + 5), settings.max_depth_km / 2, np.array(0.0)
+    )
     return float(times) + 5
 
 
@@ -28,7 +32,12 @@ def pick_tolerance_s(geometry: Geometry, settings: CatalogSettings) -> float:
 
 
 def propose(
-    rows: np.ndarray, is_s: np.ndarray, times: np.ndarray, geometry: Geometry, min_picks: int, settings: CatalogSettings
+    rows: np.ndarray,
+    is_s: np.ndarray,
+    times: np.ndarray,
+    geometry: Geometry,
+    min_picks: int,
+    settings: CatalogSettings,
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Each candidate's rough hypocentre and the numbers of its picks. `rows` are the picks' stations."""
     import pandas as pd
@@ -43,7 +52,9 @@ def propose(
         else:
             path = Path(folder, "times")
             path.write_bytes(_table(settings, 50 * int(np.hypot(*np.diff(box_km).ravel()) / 50 + 2)))
-            model = pyocto.VelocityModel1D(path, tolerance_s, 1.5 * aperture_km + 10, top.vp_km_s, top.vs_km_s)
+            model = pyocto.VelocityModel1D(
+                path, tolerance_s, 1.5 * aperture_km + 10, top.vp_km_s, top.vs_km_s
+            )
         both_phases = min(2, (min_picks - 3) // 2)
         associator = pyocto.OctoAssociator(
             xlim=tuple(box_km[0]),
@@ -64,8 +75,17 @@ def propose(
             n_threads=1,
         )
         east_km, north_km = geometry.east_north_km.T
-        stations = pd.DataFrame({"id": np.arange(len(east_km)).astype(str), "x": east_km, "y": north_km, "z": -geometry.elevation_km})
-        picks = pd.DataFrame({"station": rows.astype(str), "phase": np.where(is_s, "S", "P"), "time": times - times[0]})
+        stations = pd.DataFrame(
+            {
+                "id": np.arange(len(east_km)).astype(str),
+                "x": east_km,
+                "y": north_km,
+                "z": -geometry.elevation_km,
+            }
+        )
+        picks = pd.DataFrame(
+            {"station": rows.astype(str), "phase": np.where(is_s, "S", "P"), "time": times - times[0]}
+        )
         events, members = associator.associate(picks, stations)
     if not len(events):
         return []
@@ -74,7 +94,9 @@ def propose(
     return [(hypocentre, numbers[owners == event]) for event, hypocentre in zip(events["idx"], hypocentres)]
 
 
-def repeats(origins: np.ndarray, weights: np.ndarray, tolerance_s: float, least: float) -> list[tuple[int, float]]:
+def repeats(
+    origins: np.ndarray, weights: np.ndarray, tolerance_s: float, least: float
+) -> list[tuple[int, float]]:
     """Earthquakes cluster, so look again wherever one has been found, for events too weak to stand alone.
 
     `origins` (places, picks) holds the origin time that each pick would mean at each place. Return the
@@ -89,14 +111,21 @@ def repeats(origins: np.ndarray, weights: np.ndarray, tolerance_s: float, least:
         stack = np.convolve(np.bincount(own, weights, length), kernel, "same")
         places[stack > heights] = place
         np.maximum(heights, stack, out=heights)
-    peaks = 1 + np.flatnonzero((heights[1:-1] > heights[:-2]) & (heights[1:-1] >= np.maximum(heights[2:], least)))
-    return [(places[peak], first + peak * step_s) for peak in peaks[np.argsort(-heights[peaks], kind="stable")]]
+    peaks = 1 + np.flatnonzero(
+        (heights[1:-1] > heights[:-2]) & (heights[1:-1] >= np.maximum(heights[2:], least))
+    )
+    return [
+        (places[peak], first + peak * step_s) for peak in peaks[np.argsort(-heights[peaks], kind="stable")]
+    ]
 
 
 @lru_cache(maxsize=4)
 def _table(settings: CatalogSettings, reach_km: int) -> bytes:
     """PyOcto's table format. Its own builder would need Pyrocko."""
     step_km = max(0.25, reach_km / 600)
-    distances_km, depths_km = np.arange(0, reach_km, step_km), np.arange(0, settings.max_depth_km + 3 * step_km, step_km)
+    distances_km, depths_km = (
+        np.arange(0, reach_km, step_km),
+        np.arange(0, settings.max_depth_km + 3 * step_km, step_km),
+    )
     times = TravelTimes(settings.velocity).table(depths_km, distances_km)
     return struct.pack("iid", len(distances_km), len(depths_km), step_km) + times.tobytes()

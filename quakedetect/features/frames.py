@@ -46,7 +46,9 @@ class _Stage:
                 first = round((output + 1) * frame_samples / per_frame) - len(kernel)
                 kernels += [(first, part / math.sqrt(per_frame)) for part in (kernel.real, kernel.imag)]
                 owners += [band, band]
-        block = [(first + frame * frame_samples, taps) for frame in range(n_frames) for first, taps in kernels]
+        block = [
+            (first + frame * frame_samples, taps) for frame in range(n_frames) for first, taps in kernels
+        ]
         sums = np.arange(len(bands[rows]))[:, None] == owners
         return cls(rows, BlockFilter.of(block, n_frames * frame_samples), sums.astype(np.float32))
 
@@ -54,12 +56,16 @@ class _Stage:
         total, *others = (np.square(outputs, out=outputs) for outputs in map(self.filter, signals))
         for squares in others:
             total += squares
-        np.matmul(self.sums, total.reshape(-1, self.sums.shape[1])[: energy.shape[1]].T, out=energy[self.rows])
+        np.matmul(
+            self.sums, total.reshape(-1, self.sums.shape[1])[: energy.shape[1]].T, out=energy[self.rows]
+        )
 
 
 @cache
 def _filter_bank(settings: FeatureSettings) -> tuple[_Stage | None, BlockFilter, _Stage | None]:
-    bands = [(low / settings.sampling_rate_hz, high / settings.sampling_rate_hz) for low, high in settings.bands_hz]
+    bands = [
+        (low / settings.sampling_rate_hz, high / settings.sampling_rate_hz) for low, high in settings.bands_hz
+    ]
     n_slow = next((index for index, (_, high) in enumerate(bands) if high > 0.3 / _DECIMATION), len(bands))
     slowed = [(low * _DECIMATION, high * _DECIMATION) for low, high in bands]
     # The boxcar puts nulls on the frequencies that would fold onto the lowest bands.

@@ -35,4 +35,6 @@ def loudness(pyramid: Pyramid) -> np.ndarray:
     """Mean log energy over the bands, NaN without data. Bin i starts i strides after the pyramid does."""
     power, valid = pyramid.log_power(LOUDNESS_WIDTH)
     with np.errstate(invalid="ignore"):
-        return (_band_weights(pyramid.n_bands) @ power * valid).sum(axis=0) / valid.sum(axis=0, dtype=np.float32)
+        return (_band_weights(pyramid.n_bands) @ power * valid).sum(axis=0) / valid.sum(
+            axis=0, dtype=np.float32
+        )

@@ -26,7 +26,9 @@ class Pyramid:
         self.first_frame = (recording.first_frame - margin - widest) // widest * widest
         lead = recording.first_frame - self.first_frame
         length = (lead + recording.n_frames + margin) // widest * widest + 3 * widest
-        lengths = {1: length} | {2**level: length // 2 ** (level - 1) for level in range(1, widest.bit_length())}
+        lengths = {1: length} | {
+            2**level: length // 2 ** (level - 1) for level in range(1, widest.bit_length())
+        }
         self._offsets = dict(zip(lengths, np.cumsum([0, *lengths.values()]).tolist()))
         self.table = np.zeros((2 * self.n_bands + 3, sum(lengths.values())), np.float32)
         self.levels = {w: self.table[:, self._offsets[w] :][:, : lengths[w]] for w in lengths}
@@ -49,7 +51,7 @@ class Pyramid:
         return rows[:-3].reshape(2, self.n_bands, *rows.shape[1:]), rows[-3:-1]
 
     def columns(self, widths: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        """Table columns of the bins nearest to absolute start frames, shape (bins, n), given widths (bins,)."""
+        """Table columns of the bins of `widths` (bins,) nearest to absolute frames `starts` (bins, n)."""
         shifts = np.log2(np.maximum(1, widths // 2)).astype(int)[:, None]
         offsets = np.array([self._offsets[width] for width in widths.tolist()])[:, None]
         return ((starts + ((1 << shifts) // 2 - self.first_frame)) >> shifts) + offsets

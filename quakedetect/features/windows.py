@@ -89,7 +89,9 @@ class Windows:
     def _binned(self, layout: Layout, centres: np.ndarray, spare_rows: int) -> np.ndarray:
         """Shape (features, windows), which gives NumPy long inner loops."""
         pyramid, n_bins = self.pyramid, len(layout.widths) - 1
-        gathered = pyramid.table.take(pyramid.columns(layout.widths, layout.starts[:, None] + centres), axis=1)
+        gathered = pyramid.table.take(
+            pyramid.columns(layout.widths, layout.starts[:, None] + centres), axis=1
+        )
         n_binned = len(gathered) * n_bins
         features = np.empty((n_binned + pyramid.n_bands + spare_rows, len(centres)), np.float32)
         binned = features[:n_binned].reshape(len(gathered), n_bins, len(centres))
@@ -125,9 +127,13 @@ class Windows:
         snippets = sliding_window_view(steps, length, axis=1)[:, firsts.clip(0, steps.shape[1] - length)]
         for row in np.flatnonzero((firsts < 0) | (firsts > steps.shape[1] - length)):
             indices = firsts[row] + np.arange(length)
-            snippets[:, row] = steps.take(indices, axis=1, mode="clip") * (indices == indices.clip(0, steps.shape[1] - 1))
+            snippets[:, row] = steps.take(indices, axis=1, mode="clip") * (
+                indices == indices.clip(0, steps.shape[1] - 1)
+            )
         low = np.square(snippets.reshape(-1, length) @ low_pass.matrix).reshape(3, -1, 2, _FINE_BINS)
-        broad = np.square(snippets[..., low_pass.lead :]).reshape(-1, _FINE_WIDTH) @ np.ones(_FINE_WIDTH, np.float32)
+        broad = np.square(snippets[..., low_pass.lead :]).reshape(-1, _FINE_WIDTH) @ np.ones(
+            _FINE_WIDTH, np.float32
+        )
         energy = np.stack([low[:, :, 0] + low[:, :, 1], broad.reshape(3, -1, _FINE_BINS)], axis=2)
         valid = recording.valid.take(local, axis=1, mode="clip").astype(np.float32)[..., None, None]
         counts = np.stack([valid[0], valid[1] + valid[2]], axis=1)
@@ -154,7 +160,9 @@ def _compress(ratios: np.ndarray) -> None:
 def _fine_filter() -> BlockFilter:
     kernel = band_kernel(0.02, 0.16)
     ends = _FINE_WIDTH * np.arange(1, _FINE_BINS + 1)
-    return BlockFilter.of([(end - len(kernel), part) for part in (kernel.real, kernel.imag) for end in ends], 1)
+    return BlockFilter.of(
+        [(end - len(kernel), part) for part in (kernel.real, kernel.imag) for end in ends], 1
+    )
 
 
 def scout_size(settings: FeatureSettings) -> int:

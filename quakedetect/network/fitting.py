@@ -85,7 +85,8 @@ def mean_loss(network: Network, objective: Objective, parts: Iterable[Bags]) -> 
 def _mean_gradient(
     network: Network, objective: Objective, parts: Iterable[Bags]
 ) -> tuple[float, list[np.ndarray]]:
-    count, loss, gradients = 0, 0.0, []
+    count, loss = 0, 0.0
+    gradients: list[np.ndarray] = []
     for part in parts:
         part_loss, part_gradients = objective.loss_and_gradient(network, part)
         count += len(part)

@@ -24,7 +24,9 @@ _PICK_S, _NEAR_PICK_S = 0.5, 10.0
 
 def evaluate(folder: Path, reference: Path, picks: Path | None, settings: LabelSettings) -> dict[str, Any]:
     catalog = Published.in_folder(folder)
-    result = _compare_events(catalog, [label for label in read_labels(reference, settings) if label.type != NOISE])
+    result = _compare_events(
+        catalog, [label for label in read_labels(reference, settings) if label.type != NOISE]
+    )
     if picks:
         onsets = read_onsets(picks, settings)
         result["picks"] = {phase: _compare_picks(catalog, onsets, phase) for phase in "PS"}
@@ -37,7 +39,9 @@ def _ratio(part: float, whole: float) -> float | None:
 
 def _summary(values: Any) -> dict[str, Any]:
     known = np.asarray(values, float)[np.isfinite(np.asarray(values, float))]
-    figures = (np.median(known), np.median(np.abs(known)), np.percentile(np.abs(known), 90)) if len(known) else ()
+    figures = (
+        (np.median(known), np.median(np.abs(known)), np.percentile(np.abs(known), 90)) if len(known) else ()
+    )
     rounded = [round(float(figure), 3) for figure in figures] or [None] * 3
     return {"count": len(known), **dict(zip(("median", "median_absolute", "absolute_90"), rounded))}
 
@@ -49,7 +53,9 @@ def _compare_events(catalog: Published, labels: Sequence[Label]) -> dict[str, An
     truth = pd.DataFrame(labels, columns=Label._fields).astype(dict.fromkeys(numbers, float))
     # An event counts if its time was scanned, or the seconds in which its waves arrive.
     probes = truth["time"].to_numpy()[:, None] + np.array([0, 5, 10])
-    in_scan = contains(scanned, probes).any(axis=1) | contains(scanned, (truth["time"] + truth["end"]).to_numpy() / 2)
+    in_scan = contains(scanned, probes).any(axis=1) | contains(
+        scanned, (truth["time"] + truth["end"]).to_numpy() / 2
+    )
     partner = _match(truth, found)
     counted = (in_scan | (partner >= 0)) & (truth["type"] != IGNORE).to_numpy()
     hit = counted & (partner >= 0)
@@ -77,7 +83,9 @@ def _compare_events(catalog: Published, labels: Sequence[Label]) -> dict[str, An
         ],
         "residuals": {
             "time_s": _summary((ours["time"] - theirs["time"])[alike]),
-            "epicentre_km": _summary(distance_km(ours["latitude"], ours["longitude"], theirs["latitude"], theirs["longitude"])),
+            "epicentre_km": _summary(
+                distance_km(ours["latitude"], ours["longitude"], theirs["latitude"], theirs["longitude"])
+            ),
             "depth_km": _summary(ours["depth_km"] - theirs["depth_km"]),
             "magnitude": _summary(ours["magnitude"] - theirs["magnitude"]),
         },
@@ -96,8 +104,16 @@ def _match(truth: pd.DataFrame, found: pd.DataFrame) -> np.ndarray:
     counts = np.searchsorted(times, np.maximum(ends, starts + _TRAVEL_S)) - firsts
     i, j = np.repeat(np.arange(len(truth)), counts), ragged_range(firsts, counts)
     lag_s = times[j] - starts[i]
-    places = [table[column].to_numpy()[rows] for table, rows in ((truth, i), (found, j)) for column in ("latitude", "longitude")]
-    apart_km, theirs_located, ours_located = distance_km(*places), np.isfinite(places[0]), np.isfinite(places[2])
+    places = [
+        table[column].to_numpy()[rows]
+        for table, rows in ((truth, i), (found, j))
+        for column in ("latitude", "longitude")
+    ]
+    apart_km, theirs_located, ours_located = (
+        distance_km(*places),
+        np.isfinite(places[0]),
+        np.isfinite(places[2]),
+    )
     overlap = (times[j] < ends[i] + _ORIGIN_S) & (found_ends[j] > starts[i] - _ORIGIN_S)
     is_origin = theirs_located | truth["end"].isna().to_numpy()[i]
     fits = np.where(
@@ -169,16 +185,30 @@ def _judged_spans(onsets: Sequence[Onset], phase: str) -> list[Span]:
 
 def as_text(result: dict[str, Any]) -> str:
     def table(rows: Any, index: bool) -> str:
-        return str(pd.DataFrame(rows).dropna(axis=1, how="all").to_string(index=index, na_rep="-", float_format="{:g}".format))
+        return str(
+            pd.DataFrame(rows)
+            .dropna(axis=1, how="all")
+            .to_string(index=index, na_rep="-", float_format="{:g}".format)
+        )
 
     totals = {name: value for name, value in result.items() if not isinstance(value, dict | list)}
-    parts = ["\n".join(f"{name.replace('_', ' '):<22}{'-' if value is None else value}" for name, value in totals.items())]
+    parts = [
+        "\n".join(
+            f"{name.replace('_', ' '):<22}{'-' if value is None else value}" for name, value in totals.items()
+        )
+    ]
     if result["recall_by_magnitude"]:
         parts.append(table(result["recall_by_magnitude"], index=False))
-    parts.append("residuals (found - reference)\n" + table(pd.DataFrame(result["residuals"]).T.astype(float), index=True))
+    parts.append(
+        "residuals (found - reference)\n"
+        + table(pd.DataFrame(result["residuals"]).T.astype(float), index=True)
+    )
     if "picks" in result:
         parts.append("picks\n" + table(pd.DataFrame(result["picks"]).T.astype(float), index=True))
     if result["missed"]:
-        lines = (f"{e['time']}  {'-' if e['magnitude'] is None else e['magnitude']:>5}  {e['event_id']}" for e in result["missed"])
+        lines = (
+            f"{e['time']}  {'-' if e['magnitude'] is None else e['magnitude']:>5}  {e['event_id']}"
+            for e in result["missed"]
+        )
         parts.append("missed\n" + "\n".join(lines))
     return "\n\n".join(parts)

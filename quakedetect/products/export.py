@@ -30,7 +30,11 @@ def export(folder: Path, name: str, span: Span, output: Path) -> None:
         events = _between(catalog.events, span)
         if events["event_id"].duplicated().any():
             raise InputError(f"{folder} lists an event_id twice; delete its events.csv and run detect again")
-        parts = _fdsn(events) if name == "fdsn" else (quakeml if name == "quakeml" else _nonlinloc)(events, catalog.picks)
+        parts = (
+            _fdsn(events)
+            if name == "fdsn"
+            else (quakeml if name == "quakeml" else _nonlinloc)(events, catalog.picks)
+        )
     with replacing(output) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         file.writelines(parts)
     log.info("wrote %s", output)
@@ -44,15 +48,30 @@ def _fdsn(events: pd.DataFrame) -> Iterator[str]:
     """The format is a list of origins, so it cannot hold events without a location."""
     located = events[events["latitude"].notna()]
     if len(located) < len(events):
-        log.warning("%d events without a location are left out; QuakeML holds them", len(events) - len(located))
+        log.warning(
+            "%d events without a location are left out; QuakeML holds them", len(events) - len(located)
+        )
     yield (
         "#EventID|Time|Latitude|Longitude|Depth/km|Author|Catalog|Contributor|ContributorID|"
         "MagType|Magnitude|MagAuthor|EventLocationName|EventType\n"
     )
     for e in as_rows(located):
-        magnitude = ("", "", "") if e["magnitude"] is None else (e["magnitude_type"], e["magnitude"], "quakedetect")
+        magnitude = (
+            ("", "", "") if e["magnitude"] is None else (e["magnitude_type"], e["magnitude"], "quakedetect")
+        )
         place = (e["latitude"], e["longitude"], "" if e["depth_km"] is None else e["depth_km"])
-        cells = (e["event_id"], e["iso"][:-1], *place, "quakedetect", "", "", "", *magnitude, "", standard_type(e["type"]))
+        cells = (
+            e["event_id"],
+            e["iso"][:-1],
+            *place,
+            "quakedetect",
+            "",
+            "",
+            "",
+            *magnitude,
+            "",
+            standard_type(e["type"]),
+        )
         yield "|".join(map(str, cells)) + "\n"
 
 
@@ -64,7 +83,8 @@ def _nonlinloc(events: pd.DataFrame, picks: pd.DataFrame) -> Iterator[str]:
             iso, sigma_s = pick["iso"], ((pick["lower_s"] or 0) + (pick["upper_s"] or 0)) / (2 * NORMAL_90)
             station, channel = (re.sub(r"\s", "_", pick[code]) or "?" for code in ("station", "channel"))
             lines.append(
-                f"{station:<6} ?    {channel:<4} ? {pick['phase']:<6} ? {iso[:10].replace('-', '')} {iso[11:13]}{iso[14:16]} "
+                f"{station:<6} ?    {channel:<4} ? {pick['phase']:<6} ? "
+                f"{iso[:10].replace('-', '')} {iso[11:13]}{iso[14:16]} "
                 f"{iso[17:23]}0 GAU {sigma_s:9.2e} -1.00e+00 -1.00e+00 -1.00e+00\n"
             )
         if lines:

@@ -15,7 +15,18 @@ from quakedetect.store.publishing import COLUMNS, DAYS_FOLDER
 from quakedetect.tables.text import from_cell
 
 TIME_COLUMNS = ("time", "end_time", "start", "end")
-_TEXT_COLUMNS = ("event_id", "type", "magnitude_type", "network", "station", "location", "channel", "phase", "status", "reason")
+_TEXT_COLUMNS = (
+    "event_id",
+    "type",
+    "magnitude_type",
+    "network",
+    "station",
+    "location",
+    "channel",
+    "phase",
+    "status",
+    "reason",
+)
 
 
 @dataclass(frozen=True)
@@ -55,7 +66,10 @@ class Published:
     def scanned(self) -> dict[tuple[str, str], list[Span]]:
         """For each network and station, when any of its channels was scanned."""
         rows = self.coverage[self.coverage["status"] == "scanned"]
-        return {site: union(zip(own["start"], own["end"]), slack=0.01) for site, own in rows.groupby(["network", "station"])}
+        return {
+            site: union(zip(own["start"], own["end"]), slack=0.01)
+            for site, own in rows.groupby(["network", "station"])
+        }
 
     def _read(self, name: str) -> pd.DataFrame:
         columns = COLUMNS[name]
@@ -66,16 +80,22 @@ class Published:
             try:
                 file = io.BytesIO(source) if isinstance(source, bytes) else source
                 # A station may be called NA, so only empty numbers are missing.
-                table = pd.read_csv(file, dtype=texts | numbers, keep_default_na=False, na_values=dict.fromkeys(numbers, ""))
+                table = pd.read_csv(
+                    file, dtype=texts | numbers, keep_default_na=False, na_values=dict.fromkeys(numbers, "")
+                )
                 for column in set(TIME_COLUMNS) & texts.keys():
                     table[column] = _seconds(table[column])
             except (ValueError, KeyError, TypeError, FileNotFoundError) as error:
-                raise InputError(f"{source!s} is not as detect wrote it ({error}); delete it and run detect again") from None
+                raise InputError(
+                    f"{source!s} is not as detect wrote it ({error}); delete it and run detect again"
+                ) from None
             tables.append(table)
         table = pd.concat(tables, ignore_index=True).reindex(columns=columns)
         for column in set(_TEXT_COLUMNS) & texts.keys():
             codes, values = pd.factorize(table[column].fillna(""))
-            table[column] = pd.Series(np.array([from_cell(value) for value in values], object)[codes], dtype=object)
+            table[column] = pd.Series(
+                np.array([from_cell(value) for value in values], object)[codes], dtype=object
+            )
         return table
 
 

@@ -45,7 +45,8 @@ def quakeml(events: pd.DataFrame, picks: pd.DataFrame) -> Iterator[str]:
             )
         if event["magnitude"] is not None:
             parts.append(
-                f'<preferredMagnitudeID>{name}/magnitude</preferredMagnitudeID><magnitude publicID="{name}/magnitude">'
+                f"<preferredMagnitudeID>{name}/magnitude</preferredMagnitudeID>"
+                f'<magnitude publicID="{name}/magnitude">'
                 f"<mag><value>{event['magnitude']}</value></mag><type>{escape(event['magnitude_type'])}</type>"
                 f"<originID>{name}/origin</originID>{_AUTOMATIC}</magnitude>"
             )
@@ -70,8 +71,9 @@ def _waveform_id(*codes: str) -> str:
 
 def _pick(name: str, pick: dict[str, Any]) -> str:
     return (
-        f'<pick publicID="{name}"><time><value>{pick["iso"]}</value>{_tag("lowerUncertainty", pick["lower_s"])}'
-        f"{_tag('upperUncertainty', pick['upper_s'])}{_AT_90}</time>"
+        f'<pick publicID="{name}"><time><value>{pick["iso"]}</value>'
+        f"{_tag('lowerUncertainty', pick['lower_s'])}{_tag('upperUncertainty', pick['upper_s'])}"
+        f"{_AT_90}</time>"
         f"{_waveform_id(pick['network'], pick['station'], pick['location'], pick['channel'])}"
         f"<phaseHint>{escape(pick['phase'])}</phaseHint>{_AUTOMATIC}</pick>"
     )
@@ -81,22 +83,26 @@ def _origin(name: str, event: dict[str, Any], picks: list[dict[str, Any]]) -> It
     yield (
         f'<preferredOriginID>{name}/origin</preferredOriginID><origin publicID="{name}/origin">'
         f"<time><value>{event['iso']}</value>{_tag('uncertainty', event['time_error_s'])}{_AT_90}</time>"
-        f"<latitude><value>{event['latitude']}</value></latitude><longitude><value>{event['longitude']}</value></longitude>"
+        f"<latitude><value>{event['latitude']}</value></latitude>"
+        f"<longitude><value>{event['longitude']}</value></longitude>"
     )
     if event["depth_km"] is not None:
-        yield f"<depth>{_tag('value', event['depth_km'], 1000)}{_tag('uncertainty', event['depth_error_km'], 1000)}{_AT_90}</depth>"
+        yield f"<depth>{_tag('value', event['depth_km'], 1000)}"
+        yield f"{_tag('uncertainty', event['depth_error_km'], 1000)}{_AT_90}</depth>"
     yield (
         f"<quality>{_tag('usedPhaseCount', len(picks))}{_tag('usedStationCount', event['n_stations'])}"
         f"{_tag('standardError', event['rms_s'])}{_tag('azimuthalGap', event['azimuthal_gap_deg'])}</quality>"
         f"<originUncertainty>{_tag('minHorizontalUncertainty', event['minor_error_km'], 1000)}"
         f"{_tag('maxHorizontalUncertainty', event['horizontal_error_km'], 1000)}"
         f"{_tag('azimuthMaxHorizontalUncertainty', event['error_azimuth_deg'])}"
-        f"<preferredDescription>uncertainty ellipse</preferredDescription>{_AT_90}</originUncertainty>{_AUTOMATIC}"
+        f"<preferredDescription>uncertainty ellipse</preferredDescription>{_AT_90}"
+        f"</originUncertainty>{_AUTOMATIC}"
     )
     for number, pick in enumerate(picks):
         yield (
             f'<arrival publicID="{name}/arrival/{number}"><pickID>{name}/pick/{number}</pickID>'
             f"<phase>{escape(pick['phase'])}</phase>{_tag('azimuth', pick['azimuth_deg'])}"
-            f"{_tag('distance', pick['distance_km'], 1 / KM_PER_DEGREE)}{_tag('timeResidual', pick['residual_s'])}</arrival>"
+            f"{_tag('distance', pick['distance_km'], 1 / KM_PER_DEGREE)}"
+            f"{_tag('timeResidual', pick['residual_s'])}</arrival>"
         )
     yield "</origin>"

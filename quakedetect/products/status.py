@@ -22,9 +22,15 @@ def status(folder: Path) -> dict[str, Any]:
         pending_s: dict[Site, float] = defaultdict(float)
         for site, (start, end) in Ledger(database).pending():
             pending_s[site] += end - start
-        picks = _counts(database.execute("SELECT network, station, count(*) FROM picks WHERE NOT is_weak GROUP BY 1, 2"))
-        events = _counts(database.execute("SELECT network, station, count(DISTINCT event_id) FROM claims GROUP BY 1, 2"))
-        n_events, last_event = database.execute("SELECT count(*), max(time) FROM events WHERE block IS NOT NULL").fetchone()
+        picks = _counts(
+            database.execute("SELECT network, station, count(*) FROM picks WHERE NOT is_weak GROUP BY 1, 2")
+        )
+        events = _counts(
+            database.execute("SELECT network, station, count(DISTINCT event_id) FROM claims GROUP BY 1, 2")
+        )
+        n_events, last_event = database.execute(
+            "SELECT count(*), max(time) FROM events WHERE block IS NOT NULL"
+        ).fetchone()
         problems = database.execute("SELECT path, problem FROM files WHERE problem != ''").fetchall()
     stations = []
     for site in sorted(scanned.keys() | pending_s.keys()):
@@ -56,8 +62,19 @@ def _counts(rows: Any) -> dict[Site, int]:
 
 
 def as_text(result: dict[str, Any]) -> str:
-    columns = ("station", "last_data", "scanned_days", "coverage", "pending_hours", "picks_per_day", "events_per_day")
-    rows = [columns, *(["-" if row[name] is None else str(row[name]) for name in columns] for row in result["stations"])]
+    columns = (
+        "station",
+        "last_data",
+        "scanned_days",
+        "coverage",
+        "pending_hours",
+        "picks_per_day",
+        "events_per_day",
+    )
+    rows = [
+        columns,
+        *(["-" if row[name] is None else str(row[name]) for name in columns] for row in result["stations"]),
+    ]
     widths = [max(map(len, column)) for column in zip(*rows)]
     lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in rows]
     lines += [f"{file['path']}: {file['problem']}" for file in result["damaged_files"]]

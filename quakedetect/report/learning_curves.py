@@ -23,7 +23,13 @@ def plot_training(histories: Mapping[str, Sequence[Check]], trade_off: np.ndarra
             axes.set(title=f"Loss of the {name}", xlabel="updates")
             axes.legend()
         last.plot(*trade_off.T, color=BLUE, drawstyle="steps-post")
-        last.set(xlabel="false alarms per station-day", ylabel="recall", ylim=(0, 1.02), xscale="symlog", xlim=(0, 3000))
+        last.set(
+            xlabel="false alarms per station-day",
+            ylabel="recall",
+            ylim=(0, 1.02),
+            xscale="symlog",
+            xlim=(0, 3000),
+        )
         last.xaxis.set_major_formatter("{x:g}")
         last.set_title("Detector on validation data" if len(trade_off) else "Too few validation data")
         with replacing(path) as partial:

@@ -14,7 +14,15 @@ from quakedetect.spans import Span
 from quakedetect.tables.stations import Stations
 
 _MOST_NAMES = 60
-_BIN_LENGTHS_S = {"minute": 60, "10 minutes": 600, "hour": 3600, "6 hours": 21600, "day": 86400, "week": 604800, "30 days": 2592000}
+_BIN_LENGTHS_S = {
+    "minute": 60,
+    "10 minutes": 600,
+    "hour": 3600,
+    "6 hours": 21600,
+    "day": 86400,
+    "week": 604800,
+    "30 days": 2592000,
+}
 
 
 def _dates(seconds: np.ndarray) -> np.ndarray:
@@ -24,7 +32,9 @@ def _dates(seconds: np.ndarray) -> np.ndarray:
 def map_figure(events: pd.DataFrame, stations: Stations) -> Figure | None:
     located = events[events["latitude"].notna()].sort_values("magnitude", na_position="first")
     places = {epoch.channel.site: (epoch.latitude, epoch.longitude) for epoch in stations.epochs}
-    points = np.vstack([np.reshape(list(places.values()), (-1, 2)), located[["latitude", "longitude"]].to_numpy()])
+    points = np.vstack(
+        [np.reshape(list(places.values()), (-1, 2)), located[["latitude", "longitude"]].to_numpy()]
+    )
     if not len(points):
         return None
     latitude, longitude = LocalMap.around(*points.T).to_degrees(0, 0)
@@ -35,7 +45,9 @@ def map_figure(events: pd.DataFrame, stations: Stations) -> Figure | None:
     if len(located):
         relative = (located["magnitude"] - located["magnitude"].median()).fillna(0)
         sizes = (np.clip(600 / np.sqrt(len(located)), 2, 40) * 2.0**relative).clip(1, 300)
-        dots = axes.scatter(east[n:], north[n:], sizes, located["depth_km"], cmap="viridis_r", alpha=0.8, linewidths=0)
+        dots = axes.scatter(
+            east[n:], north[n:], sizes, located["depth_km"], cmap="viridis_r", alpha=0.8, linewidths=0
+        )
         figure.colorbar(dots, label="depth (km)", shrink=0.6).ax.invert_yaxis()
     axes.plot(east[:n], north[:n], "^", color=INK, markersize=6)
     for site, x, y in zip(places, east, north) if n <= _MOST_NAMES else ():
@@ -50,15 +62,26 @@ def history_figure(events: pd.DataFrame, span: Span) -> Figure:
     sized = events[events["magnitude"].notna()]
     figure = Figure((9, 4.4 if len(sized) else 2.4), layout="constrained")
     rate, *rest = figure.subplots(2 if len(sized) else 1, sharex=True, squeeze=False)[:, 0]
-    name, length_s = next(((n, s) for n, s in _BIN_LENGTHS_S.items() if span[1] - span[0] <= 250 * s), ("year", 31557600))
+    name, length_s = next(
+        ((n, s) for n, s in _BIN_LENGTHS_S.items() if span[1] - span[0] <= 250 * s), ("year", 31557600)
+    )
     edges = np.arange(span[0] // length_s, span[1] // length_s + 2) * length_s
-    for rows, colour, label in ((events, MUTED, "without a location"), (events[events["latitude"].notna()], BLUE, "located")):
+    for rows, colour, label in (
+        (events, MUTED, "without a location"),
+        (events[events["latitude"].notna()], BLUE, "located"),
+    ):
         rate.stairs(np.histogram(rows["time"], edges)[0], _dates(edges), fill=True, color=colour, label=label)
     rate.set_ylabel(f"events per {name}")
     rate.yaxis.get_major_locator().set_params(integer=True)
     figure.legend(loc="outside upper right", ncols=2)
     for axes in rest:
-        axes.plot(_dates(sized["time"]), sized["magnitude"], ".", color=ORANGE, markersize=np.clip(80 / len(sized) ** 0.4, 1, 7))
+        axes.plot(
+            _dates(sized["time"]),
+            sized["magnitude"],
+            ".",
+            color=ORANGE,
+            markersize=np.clip(80 / len(sized) ** 0.4, 1, 7),
+        )
         axes.set_ylabel("ML")
     return figure
 
@@ -74,7 +97,15 @@ def coverage_figure(scanned: Mapping[tuple[str, str], list[Span]], span: Span) -
     figure = Figure((9, 0.7 + 0.2 * min(len(scanned), _MOST_NAMES)), layout="constrained")
     axes, colours = figure.subplots(), LinearSegmentedColormap.from_list("scanned", [FAINT, BLUE])
     left, right = date2num(_dates(np.array(span)))
-    axes.imshow(shares, colours, vmin=0, vmax=1, aspect="auto", interpolation="nearest", extent=(left, right, len(shares) - 0.5, -0.5))
+    axes.imshow(
+        shares,
+        colours,
+        vmin=0,
+        vmax=1,
+        aspect="auto",
+        interpolation="nearest",
+        extent=(left, right, len(shares) - 0.5, -0.5),
+    )
     axes.xaxis_date()
     step = -(-len(scanned) // _MOST_NAMES)
     axes.set_yticks(range(0, len(scanned), step), [".".join(site) for site in scanned][::step], fontsize=7)

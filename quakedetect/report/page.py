@@ -30,10 +30,19 @@ def write_report(folder: Path, output: Path) -> None:
     catalog = Published.in_folder(folder)
     refuse_to_overwrite(folder, output)
     events, scanned = catalog.events, catalog.scanned()
-    times = [*events["time"].agg(["min", "max"]).dropna(), *(t for own in scanned.values() for t in (own[0][0], own[-1][1]))]
+    times = [
+        *events["time"].agg(["min", "max"]).dropna(),
+        *(t for own in scanned.values() for t in (own[0][0], own[-1][1])),
+    ]
     span = (min(times, default=0), max(times, default=0) + 1)
-    largest = events.sort_values(["magnitude", "n_stations", "n_picks"], ascending=False, kind="stable").head(_SHOWN)
-    doubtful = events.drop(largest.index).sort_values(["probability", "n_stations"], na_position="first", kind="stable").head(_SHOWN)
+    largest = events.sort_values(["magnitude", "n_stations", "n_picks"], ascending=False, kind="stable").head(
+        _SHOWN
+    )
+    doubtful = (
+        events.drop(largest.index)
+        .sort_values(["probability", "n_stations"], na_position="first", kind="stable")
+        .head(_SHOWN)
+    )
     with styled(), ExitStack() as stack:
         stations, sections = Stations(), None
         if (folder / db.STATE_FILE).exists():
@@ -54,7 +63,9 @@ def write_report(folder: Path, output: Path) -> None:
                 "located": int(events["latitude"].notna().sum()),
                 "picks": len(catalog.picks),
                 "stations": len(scanned),
-                "station-days": round(sum(end - start for own in scanned.values() for start, end in own) / DAY_S, 2),
+                "station-days": round(
+                    sum(end - start for own in scanned.values() for start, end in own) / DAY_S, 2
+                ),
             },
             "types": events["type"].value_counts().head(20).to_dict(),
             "figures": {title: as_data_url(figure) for title, figure in figures.items() if figure},

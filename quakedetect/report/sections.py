@@ -29,9 +29,13 @@ class Sections:
         """None when the waveforms have left the archive."""
         origin = event["time"]
         triggers = FindingStore(self.database).triggers(origin - self.features.hop_s, event["end_time"])
-        ordered = [Site(p["network"], p["station"]) for p in sorted(picks, key=lambda p: p["distance_km"] or 0)]
+        ordered = [
+            Site(p["network"], p["station"]) for p in sorted(picks, key=lambda p: p["distance_km"] or 0)
+        ]
         sites = list(dict.fromkeys(ordered or [trigger.site for trigger in triggers]))[:_MOST_STATIONS]
-        last = max((p["time"] for p in picks if (p["network"], p["station"]) in sites), default=event["end_time"])
+        last = max(
+            (p["time"] for p in picks if (p["network"], p["station"]) in sites), default=event["end_time"]
+        )
         length_s = min(max(1.4 * (last - origin) + 4, 10), _LONGEST_S)
         start, end = origin - 0.1 * length_s - 1, origin + length_s
         traces = {site: trace for site in sites if (trace := self._trace(site, start, end))}
@@ -42,7 +46,9 @@ class Sections:
         axes, labels = figure.subplots(), []
         for row, (site, (times, samples)) in enumerate(traces.items()):
             own = [pick for pick in picks if (pick["network"], pick["station"]) == site]
-            labels.append(f"{site}" + (f"\n{own[0]['distance_km']:.1f} km" if own and own[0]["distance_km"] else ""))
+            labels.append(
+                f"{site}" + (f"\n{own[0]['distance_km']:.1f} km" if own and own[0]["distance_km"] else "")
+            )
             lane = (row - 0.45, row + 0.45)
             fired = [t for t in triggers if t.site == site and t.probability and t.time < end]
             if best := max(fired, key=lambda trigger: trigger.probability or 0, default=None):
@@ -51,16 +57,24 @@ class Sections:
             axes.plot(times - origin, row - 0.45 * samples, color=INK, linewidth=0.45)
             for pick in own:
                 at, colour = pick["time"] - origin, PHASE_COLOURS[pick["phase"]]
-                axes.fill_betweenx(lane, at - pick["lower_s"], at + pick["upper_s"], color=colour, alpha=0.3, linewidth=0)
+                axes.fill_betweenx(
+                    lane, at - pick["lower_s"], at + pick["upper_s"], color=colour, alpha=0.3, linewidth=0
+                )
                 axes.plot([at, at], lane, color=colour, linewidth=1.1)
         axes.set_yticks(range(len(traces)), labels, fontsize=7)
-        axes.set(xlim=(start - origin, end - origin), ylim=(len(traces) - 0.5, -0.5), xlabel="seconds after the event's time")
+        axes.set(
+            xlim=(start - origin, end - origin),
+            ylim=(len(traces) - 0.5, -0.5),
+            xlabel="seconds after the event's time",
+        )
         return figure
 
     def _trace(self, site: Site, start: float, end: float) -> tuple[np.ndarray, np.ndarray] | None:
         """The vertical, if there is one, high-passed at the model's lowest band and scaled to one."""
         archive = Ledger(self.database).archive(site, start, end)
-        archive.holdings = [holding for holding in archive.holdings if holding.channel.is_selected(self.settings)]
+        archive.holdings = [
+            holding for holding in archive.holdings if holding.channel.is_selected(self.settings)
+        ]
         rate_hz = self.features.sampling_rate_hz
         try:
             recordings = StationData(archive, self.settings).recordings(start, end, rate_hz)
@@ -74,4 +88,6 @@ class Sections:
         leak = np.exp(-2 * np.pi * 2 * self.features.bands_hz[0][0] * np.arange(4 * rate_hz) / rate_hz)
         samples = np.convolve(recording.steps[row], leak)[: recording.steps.shape[1]]
         valid = np.repeat(recording.valid[row], len(samples) // recording.n_frames)
-        return recording.start + np.arange(len(samples)) / rate_hz, np.where(valid, samples / (np.abs(samples).max() or 1), np.nan)
+        return recording.start + np.arange(len(samples)) / rate_hz, np.where(
+            valid, samples / (np.abs(samples).max() or 1), np.nan
+        )

@@ -74,13 +74,19 @@ class ScanJob:
 
 
 def _within(found: list, spans: list[Span]) -> list:
-    return [item for item, inside in zip(found, contains(spans, np.array([item.time for item in found]))) if inside]
+    return [
+        item
+        for item, inside in zip(found, contains(spans, np.array([item.time for item in found])))
+        if inside
+    ]
 
 
 def _repeats(pick: Pick, better: list[Pick], free: list[Span]) -> bool:
     """Two sensors can both pick an onset that falls where one takes over from the other."""
     at_handover = any(abs(pick.time - edge) < _HANDOVER_S for span in free for edge in span)
-    return at_handover and any(other.phase == pick.phase and abs(other.time - pick.time) < _HANDOVER_S for other in better)
+    return at_handover and any(
+        other.phase == pick.phase and abs(other.time - pick.time) < _HANDOVER_S for other in better
+    )
 
 
 def _coverage(channel: Channel, chunk: Span, entries: list[tuple[list[Span], str]]) -> list[Coverage]:

@@ -44,7 +44,11 @@ class Envelope:
         earlier = (past > trough + _FRESH_RISE) & (trough < past[:, :1] - _FRESH_RISE)
         quiet = ~(past > calm + _ABOVE_CALM)
         stop = _first(earlier | (quiet & np.roll(quiet, -1, axis=1)))
-        lengths = np.where(quiet[np.arange(len(past)), stop], stop, (past == trough[np.arange(len(past)), stop, None]).argmax(axis=1))
+        lengths = np.where(
+            quiet[np.arange(len(past)), stop],
+            stop,
+            (past == trough[np.arange(len(past)), stop, None]).argmax(axis=1),
+        )
         # The last calm bin ends about where the shaking begins.
         onsets = self.first_frame + (peaks - lengths) * LOUDNESS_STRIDE + LOUDNESS_WIDTH + 2.0
         onsets[past[:, 0] <= calm[:, 0] + 1.5 * _ABOVE_CALM] = np.nan

@@ -40,7 +40,9 @@ class Scanner:
         _, raw = picker.run_batched(self.model.detector, windows.for_detector, centres)
         probabilities = np.exp(self.model.detector.log_probabilities(raw))
         suspects = centres[1 - probabilities[:, 0] >= self.settings.gate_threshold]
-        return self._picks(windows, instrument, suspects), self._triggers(windows, instrument, centres, probabilities)
+        return self._picks(windows, instrument, suspects), self._triggers(
+            windows, instrument, centres, probabilities
+        )
 
     def _picks(self, windows: Windows, instrument: Instrument, suspects: np.ndarray) -> list[Pick]:
         if not self.model.picker or not len(suspects):
@@ -50,18 +52,35 @@ class Scanner:
         gate = np.unique(suspects[:, None] // hop + np.arange(-reach, reach + 1)) * hop
         lowest = min(self.pick_threshold, self.settings.support_threshold)
         onsets = picker.find_onsets(windows, self.model.picker, gate, lowest, self.pick_threshold)
-        present = recording.valid.take(np.rint(onsets.position).astype(int) - recording.first_frame, axis=1, mode="clip").T
+        present = recording.valid.take(
+            np.rint(onsets.position).astype(int) - recording.first_frame, axis=1, mode="clip"
+        ).T
         seconds = np.column_stack([onsets.position, onsets.interval, onsets.s_minus_p]) * recording.frame_s
         picks = []
-        for is_s, has_data, probability, values in zip(onsets.is_s.tolist(), present.tolist(), onsets.probability.tolist(), seconds.round(3).tolist()):
+        for is_s, has_data, probability, values in zip(
+            onsets.is_s.tolist(), present.tolist(), onsets.probability.tolist(), seconds.round(3).tolist()
+        ):
             phase, (time, lower, upper, low, high) = "PS"[is_s], values
             s_minus_p = (None, None) if math.isnan(low) else (low, high)
             if any(has_data):
                 channel = instrument.channel_for(phase, has_data)
-                picks.append(Pick(*channel, phase, time, probability, lower, upper, *s_minus_p, probability < self.pick_threshold))
+                picks.append(
+                    Pick(
+                        *channel,
+                        phase,
+                        time,
+                        probability,
+                        lower,
+                        upper,
+                        *s_minus_p,
+                        probability < self.pick_threshold,
+                    )
+                )
         return picks
 
-    def _triggers(self, windows: Windows, instrument: Instrument, centres: np.ndarray, probabilities: np.ndarray) -> list[Trigger]:
+    def _triggers(
+        self, windows: Windows, instrument: Instrument, centres: np.ndarray, probabilities: np.ndarray
+    ) -> list[Trigger]:
         features, site = self.model.features, next(filter(None, instrument)).site
         scores = 1 - probabilities[:, 0]
         firing = scores >= (self.settings.detection_threshold or self.model.detection_threshold)
@@ -69,9 +88,16 @@ class Scanner:
         loud = envelope.loud_frames()
         frames = np.concatenate([centres[firing], loud])
         onsets, ends = envelope.trace(frames)
-        seconds = np.column_stack([frames, onsets, np.maximum(ends, frames + features.hop_frames / 2)]) * features.frame_s
-        types = np.array(self.model.classes[1:])[probabilities[firing, 1:].argmax(axis=1)].tolist() + [LOUD] * len(loud)
+        seconds = (
+            np.column_stack([frames, onsets, np.maximum(ends, frames + features.hop_frames / 2)])
+            * features.frame_s
+        )
+        types = np.array(self.model.classes[1:])[probabilities[firing, 1:].argmax(axis=1)].tolist() + [
+            LOUD
+        ] * len(loud)
         return [
             Trigger(*site, time, None if math.isnan(onset) else onset, end, score, kind)
-            for (time, onset, end), score, kind in zip(seconds.round(3).tolist(), scores[firing].round(4).tolist() + [None] * len(loud), types)
+            for (time, onset, end), score, kind in zip(
+                seconds.round(3).tolist(), scores[firing].round(4).tolist() + [None] * len(loud), types
+            )
         ]

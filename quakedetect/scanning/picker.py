@@ -56,7 +56,9 @@ def spread(mixture: Mixture, direction: tuple[float, ...] = (1.0,)) -> tuple[np.
     return mode * ONSET_UNIT_FRAMES, np.maximum(reach * ONSET_UNIT_FRAMES, 0.02)
 
 
-def find_onsets(windows: Windows, picker: Picker, gate: np.ndarray, lowest: float, threshold: float) -> Onsets:
+def find_onsets(
+    windows: Windows, picker: Picker, gate: np.ndarray, lowest: float, threshold: float
+) -> Onsets:
     """The onsets of probability `lowest` or more; those that pass `threshold` are also paired.
 
     `gate` holds the centres to search, on the absolute grid of HOP_FRAMES.
@@ -80,12 +82,22 @@ def find_onsets(windows: Windows, picker: Picker, gate: np.ndarray, lowest: floa
     is_s, probability = probabilities.argmax(axis=1), probabilities.max(axis=1)
     offsets = mixture_of(network, raw).mode(iterations=0)[:, 0] * ONSET_UNIT_FRAMES
     # Of several looks at one onset, trust the confident one that was best centred.
-    merit = np.where(probability >= lowest, probability - 0.02 * np.abs(offsets) + (probability >= threshold), -np.inf)
+    merit = np.where(
+        probability >= lowest, probability - 0.02 * np.abs(offsets) + (probability >= threshold), -np.inf
+    )
     rows = _unrivalled(centres + offsets, is_s, merit)
     offsets, interval = spread(mixture_of(network, raw[rows]))
     interval *= np.array(picker.interval_scales)[is_s[rows], None]
-    onsets = Onsets(is_s[rows], centres[rows] + offsets.clip(-8, 8), probability[rows], interval, np.full_like(interval, np.nan))
-    _add_s_minus_p(onsets, np.flatnonzero(onsets.probability >= threshold), picker, centres[rows], hidden[rows])
+    onsets = Onsets(
+        is_s[rows],
+        centres[rows] + offsets.clip(-8, 8),
+        probability[rows],
+        interval,
+        np.full_like(interval, np.nan),
+    )
+    _add_s_minus_p(
+        onsets, np.flatnonzero(onsets.probability >= threshold), picker, centres[rows], hidden[rows]
+    )
     return onsets
 
 
@@ -104,11 +116,15 @@ def _unrivalled(position: np.ndarray, is_s: np.ndarray, merit: np.ndarray) -> np
     return order[~beaten]
 
 
-def _add_s_minus_p(onsets: Onsets, rows: np.ndarray, picker: Picker, centres: np.ndarray, hidden: np.ndarray) -> None:
+def _add_s_minus_p(
+    onsets: Onsets, rows: np.ndarray, picker: Picker, centres: np.ndarray, hidden: np.ndarray
+) -> None:
     follows = (np.diff(onsets.is_s[rows]) == 1) & (np.diff(onsets.position[rows]) < LONGEST_S_MINUS_P_FRAMES)
     p, s = rows[:-1][follows], rows[1:][follows]
     raw = picker.pair.forward(pair_inputs(hidden[p], hidden[s]))[-1]
     mode, interval = spread(mixture_of(picker.pair, raw), direction=(-1.0, 1.0))
-    bounds = (centres[s] - centres[p] + mode)[:, None] + interval * picker.interval_scales[2] * np.array([-1, 1])
+    bounds = (centres[s] - centres[p] + mode)[:, None] + interval * picker.interval_scales[2] * np.array(
+        [-1, 1]
+    )
     picked = onsets.position[s] - onsets.position[p]
     onsets.s_minus_p[s] = np.column_stack([bounds[:, 0].clip(0, picked), np.maximum(bounds[:, 1], picked)])

@@ -15,7 +15,8 @@ CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 
 CREATE TABLE files (path BLOB PRIMARY KEY, stamp TEXT NOT NULL, problem TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE holdings (
-    path BLOB, format TEXT, network TEXT, station TEXT, location TEXT, channel TEXT, day INTEGER, extents BLOB);
+    path BLOB, format TEXT, network TEXT, station TEXT, location TEXT, channel TEXT,
+    day INTEGER, extents BLOB);
 CREATE INDEX holdings_by_path ON holdings (path);
 CREATE INDEX holdings_by_day ON holdings (network, station, day);
 CREATE TABLE pending (network TEXT, station TEXT, day INTEGER, start REAL, end REAL);
@@ -26,7 +27,8 @@ CREATE TABLE picks (
     lower_s REAL, upper_s REAL, s_minus_p_low_s REAL, s_minus_p_high_s REAL, is_weak INTEGER);
 CREATE INDEX picks_by_time ON picks (time);
 CREATE INDEX picks_by_station ON picks (network, station, time);
-CREATE TABLE triggers (network TEXT, station TEXT, time REAL, onset REAL, end REAL, probability REAL, type TEXT);
+CREATE TABLE triggers (
+    network TEXT, station TEXT, time REAL, onset REAL, end REAL, probability REAL, type TEXT);
 CREATE INDEX triggers_by_time ON triggers (time);
 CREATE INDEX triggers_by_station ON triggers (network, station, time);
 CREATE TABLE coverage (
@@ -35,7 +37,8 @@ CREATE INDEX coverage_by_day ON coverage (day, network, station);
 
 CREATE TABLE stale_blocks (block INTEGER PRIMARY KEY);
 CREATE TABLE events (
-    event_id TEXT PRIMARY KEY, time REAL, end_time REAL, block INTEGER, row TEXT, onsets TEXT, amplitudes TEXT);
+    event_id TEXT PRIMARY KEY, time REAL, end_time REAL, block INTEGER,
+    row TEXT, onsets TEXT, amplitudes TEXT);
 CREATE INDEX events_by_time ON events (time);
 CREATE INDEX events_by_block ON events (block);
 CREATE TABLE claims (
@@ -73,14 +76,18 @@ def reading(folder: Path) -> Iterator[sqlite3.Connection]:
 
 def _is_new(database: sqlite3.Connection, path: Path | str) -> bool:
     try:
-        application, version = (database.execute(f"PRAGMA {mark}").fetchone()[0] for mark in ("application_id", "user_version"))
+        application, version = (
+            database.execute(f"PRAGMA {mark}").fetchone()[0] for mark in ("application_id", "user_version")
+        )
         empty = not database.execute("SELECT 1 FROM sqlite_master").fetchone()
     except sqlite3.OperationalError:
         raise
     except sqlite3.DatabaseError:
         application, version, empty = 0, 0, False
     if not empty and application != _APPLICATION_ID:
-        raise InputError(f"{path} is not a catalog's state, or is damaged; restore it or choose another folder")
+        raise InputError(
+            f"{path} is not a catalog's state, or is damaged; restore it or choose another folder"
+        )
     if version > FORMAT_VERSION:
         raise InputError(f"{path} was written by a newer quakedetect; upgrade to open it")
     return empty

@@ -30,19 +30,27 @@ class EventStore:
         return [(time, json.loads(text)) for time, text in self.database.execute(query, padded(block))]
 
     def events(self, start: float, end: float) -> list[Event]:
-        query = "SELECT row FROM events WHERE time >= ? AND time < ? AND block IS NOT NULL ORDER BY time, event_id"
+        query = (
+            "SELECT row FROM events WHERE time >= ? AND time < ? AND block IS NOT NULL "
+            "ORDER BY time, event_id"
+        )
         return [Event(*json.loads(row)) for (row,) in self.database.execute(query, (start, end))]
 
     def replace(self, block: int, entries: Sequence[Entry]) -> None:
         execute = self.database.execute
         inherited = self._inherited_ids(block, entries)
-        execute("DELETE FROM claims WHERE event_id IN (SELECT event_id FROM events WHERE block = ?)", (block,))
+        execute(
+            "DELETE FROM claims WHERE event_id IN (SELECT event_id FROM events WHERE block = ?)", (block,)
+        )
         times = [time for (time,) in execute("SELECT time FROM events WHERE block = ?", (block,))]
         execute("UPDATE events SET block = NULL WHERE block = ?", (block,))
         for number, (event, claims, onsets, amplitudes) in enumerate(entries):
             event_id = inherited.get(number) or self._new_id(event.time)
             texts = map(json.dumps, (event._replace(event_id=event_id), onsets, amplitudes))
-            execute("REPLACE INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", (event_id, event.time, event.end_time, block, *texts))
+            execute(
+                "REPLACE INTO events VALUES (?, ?, ?, ?, ?, ?, ?)",
+                (event_id, event.time, event.end_time, block, *texts),
+            )
             execute("DELETE FROM claims WHERE event_id = ?", (event_id,))
             rows = [(event_id, *pick.site, pick.phase, pick.time, *rest) for pick, *rest in claims]
             self.database.executemany("INSERT INTO claims VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
@@ -57,7 +65,9 @@ class EventStore:
         matches = []
         query = "SELECT event_id, time, block, onsets FROM events WHERE time BETWEEN ? AND ?"
         for event_id, time, owner, text in self.database.execute(query, padded(block)) if entries else ():
-            near = [(number, entry) for number, entry in enumerate(entries) if abs(entry.event.time - time) < 120]
+            near = [
+                (number, entry) for number, entry in enumerate(entries) if abs(entry.event.time - time) < 120
+            ]
             earlier = json.loads(text) if near else {}
             for number, entry in near:
                 lags = [abs(onset - earlier[site]) for site, onset in entry.onsets.items() if site in earlier]
@@ -74,7 +84,11 @@ class EventStore:
     def _new_id(self, time: float) -> str:
         stem = f"qd{datetime.fromtimestamp(0, UTC) + timedelta(seconds=time):%Y%m%dT%H%M%S}"
         candidates = chain([stem], (f"{stem}-{n}" for n in count(2)))
-        return next(c for c in candidates if not self.database.execute("SELECT 1 FROM events WHERE event_id = ?", (c,)).fetchone())
+        return next(
+            c
+            for c in candidates
+            if not self.database.execute("SELECT 1 FROM events WHERE event_id = ?", (c,)).fetchone()
+        )
 
 
 def padded(block: int) -> tuple[float, float]:

@@ -21,7 +21,9 @@ class Ledger:
     database: sqlite3.Connection
 
     def stamps(self) -> dict[str, str]:
-        return {os.fsdecode(path): stamp for path, stamp in self.database.execute("SELECT path, stamp FROM files")}
+        return {
+            os.fsdecode(path): stamp for path, stamp in self.database.execute("SELECT path, stamp FROM files")
+        }
 
     def has_waveforms(self) -> bool:
         return bool(self.database.execute("SELECT 1 FROM holdings").fetchone())
@@ -31,18 +33,25 @@ class Ledger:
 
     def archive(self, site: Site, start: float, end: float) -> Archive:
         days = cells(start, end, DAY_S)
-        holdings = self._holdings("network = ? AND station = ? AND day BETWEEN ? AND ?", *site, days[0], days[-1])
+        holdings = self._holdings(
+            "network = ? AND station = ? AND day BETWEEN ? AND ?", *site, days[0], days[-1]
+        )
         return Archive(holdings).within(start, end)
 
     def _holdings(self, condition: str, *values: object) -> list[Holding]:
         rows = self.database.execute(f"SELECT * FROM holdings WHERE {condition} ORDER BY path, day", values)
-        return [Holding(os.fsdecode(r[0]), r[1], Channel(*r[2:6]), r[6], np.frombuffer(r[7], EXTENT)) for r in rows]
+        return [
+            Holding(os.fsdecode(r[0]), r[1], Channel(*r[2:6]), r[6], np.frombuffer(r[7], EXTENT))
+            for r in rows
+        ]
 
     def record(self, index: FileIndex, stamp: str, padding_s: float) -> None:
         """Note a file's latest state. Whatever it gained or lost is to be scanned."""
         path = os.fsencode(index.path)
         old, new = (_contents(holdings) for holdings in (self.holdings_of(index.path), index.holdings))
-        returned = self.database.execute("SELECT 1 FROM files WHERE path = ? AND stamp = ?", (path, _GONE)).fetchone()
+        returned = self.database.execute(
+            "SELECT 1 FROM files WHERE path = ? AND stamp = ?", (path, _GONE)
+        ).fetchone()
         changed = defaultdict(list)
         for channel, start, end, _ in old | new if returned else old ^ new:
             changed[channel.site].append((start - padding_s, end + padding_s))
@@ -55,11 +64,15 @@ class Ledger:
 
     def mark_gone(self, paths: Iterable[str]) -> None:
         """If these ever return, all that they hold is scanned again."""
-        self.database.executemany("UPDATE files SET stamp = ? WHERE path = ?", [(_GONE, os.fsencode(p)) for p in paths])
+        self.database.executemany(
+            "UPDATE files SET stamp = ? WHERE path = ?", [(_GONE, os.fsencode(p)) for p in paths]
+        )
 
     def pending(self) -> list[tuple[Site, Span]]:
         """Oldest day first. No span crosses midnight."""
-        rows = self.database.execute("SELECT network, station, start, end FROM pending ORDER BY day, network, station, start")
+        rows = self.database.execute(
+            "SELECT network, station, start, end FROM pending ORDER BY day, network, station, start"
+        )
         return [(Site(network, station), (start, end)) for network, station, start, end in rows]
 
     def change_pending(self, site: Site, add: Iterable[Span] = (), done: Iterable[Span] = ()) -> None:
@@ -69,14 +82,22 @@ class Ledger:
                 by_day[int(span[0] // DAY_S)][side].append(span)
         for day, (added, removed) in by_day.items():
             where = "FROM pending WHERE network = ? AND station = ? AND day = ?"
-            spans = subtract([*self.database.execute(f"SELECT start, end {where}", (*site, day)), *added], removed)
+            spans = subtract(
+                [*self.database.execute(f"SELECT start, end {where}", (*site, day)), *added], removed
+            )
             self.database.execute(f"DELETE {where}", (*site, day))
-            self.database.executemany("INSERT INTO pending VALUES (?, ?, ?, ?, ?)", [(*site, day, *span) for span in spans])
+            self.database.executemany(
+                "INSERT INTO pending VALUES (?, ?, ?, ?, ?)", [(*site, day, *span) for span in spans]
+            )
 
     def make_all_pending(self) -> None:
-        for network, station, day in self.database.execute("SELECT DISTINCT network, station, day FROM holdings").fetchall():
+        for network, station, day in self.database.execute(
+            "SELECT DISTINCT network, station, day FROM holdings"
+        ).fetchall():
             self.change_pending(Site(network, station), add=[(day * DAY_S, (day + 1) * DAY_S)])
 
 
-def _contents(holdings: Iterable[Holding]) -> set[tuple[Channel, float, float, int]]:
-    return {(h.channel, *extent) for h in holdings for extent in h.extents[["start", "end", "digest"]].tolist()}
+def _contents(holdings: Iterable[Holding]) -> set[tuple]:
+    return {
+        (h.channel, *extent) for h in holdings for extent in h.extents[["start", "end", "digest"]].tolist()
+    }

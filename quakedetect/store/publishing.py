@@ -39,7 +39,11 @@ def publish(database: sqlite3.Connection, folder: Path, split: str | None) -> No
     stale = render_stale_days(database)
     if split == "day":
         known = {day for (day,) in database.execute("SELECT DISTINCT day FROM pages")}
-        present = {path.parent.name for path in folder.glob(f"{DAYS_FOLDER}/*/coverage.csv")} if before == split else ()
+        present = (
+            {path.parent.name for path in folder.glob(f"{DAYS_FOLDER}/*/coverage.csv")}
+            if before == split
+            else ()
+        )
         for day in sorted(day for day in known if day in stale or _date(day) not in present):
             _write(folder / DAYS_FOLDER / _date(day), tables(database, day))
         for name in COLUMNS:
@@ -71,7 +75,10 @@ def render_stale_days(database: sqlite3.Connection) -> set[int]:
     with database:
         for day in stale:
             span = (day * DAY_S, (day + 1) * DAY_S)
-            for name, rows in (("events.csv", _event_rows(database, span)), ("picks.csv", _pick_rows(database, span))):
+            for name, rows in (
+                ("events.csv", _event_rows(database, span)),
+                ("picks.csv", _pick_rows(database, span)),
+            ):
                 database.execute("REPLACE INTO pages VALUES (?, ?, ?)", (name, day, _csv(rows)))
     return stale
 
@@ -81,7 +88,12 @@ def tables(database: sqlite3.Connection, day: int | None = None) -> dict[str, It
 
     def pages(name: str) -> Iterator[bytes]:
         query = "SELECT text FROM pages WHERE name = ? AND day BETWEEN ? AND ? ORDER BY day"
-        return (text for (text,) in database.execute(query, (name, *((-(10**9), 10**9) if day is None else (day, day)))))
+        return (
+            text
+            for (text,) in database.execute(
+                query, (name, *((-(10**9), 10**9) if day is None else (day, day)))
+            )
+        )
 
     bodies = pages("events.csv"), pages("picks.csv"), [_csv(_coverage_rows(database, day))]
     return {name: chain([_csv([columns])], body) for (name, columns), body in zip(COLUMNS.items(), bodies)}
@@ -124,9 +136,18 @@ def _coverage_rows(database: sqlite3.Connection, day: int | None) -> Iterator[tu
     rows = []
     for channel, by_reason in spans.items():
         known = union((span for own in by_reason.values() for span in own), slack=0.002)
-        gaps = subtract([(known[0][0], known[-1][1]) if day is None else (day * DAY_S, (day + 1) * DAY_S)], known)
-        by_reason[NOT_YET], by_reason[NO_DATA] = intersect(gaps, waiting[channel.site]), subtract(gaps, waiting[channel.site])
-        rows += [Coverage(channel, *span, reason) for reason, own in by_reason.items() for span in union(own, slack=0.002)]
+        gaps = subtract(
+            [(known[0][0], known[-1][1]) if day is None else (day * DAY_S, (day + 1) * DAY_S)], known
+        )
+        by_reason[NOT_YET], by_reason[NO_DATA] = (
+            intersect(gaps, waiting[channel.site]),
+            subtract(gaps, waiting[channel.site]),
+        )
+        rows += [
+            Coverage(channel, *span, reason)
+            for reason, own in by_reason.items()
+            for span in union(own, slack=0.002)
+        ]
     rows.sort(key=lambda row: (row.start, row.channel))
     starts, ends = iso_all([row.start for row in rows]), iso_all([row.end for row in rows])
     for row, start, end in zip(rows, starts, ends):

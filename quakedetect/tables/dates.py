@@ -43,7 +43,9 @@ def read_times(
         if moment and moment.tzinfo is None:
             moment = moment.replace(tzinfo=zone)
             if moment.utcoffset() != moment.replace(fold=1).utcoffset():
-                raise row.error(f"{text} is ambiguous in {zone}, where the clocks changed; add its UTC offset")
+                raise row.error(
+                    f"{text} is ambiguous in {zone}, where the clocks changed; add its UTC offset"
+                )
         times.append(moment.timestamp() if moment else None)
     return times
 
@@ -72,7 +74,9 @@ def _is_day_first(rows: Sequence[Row], texts: Sequence[str], settings: LabelSett
             return int(match[1]) > 12
     for row, match in dated:
         if int(match[1]) != int(match[3]):
-            raise row.error(f"the date {match[0]} is ambiguous; set labels.date_order to day-first or month-first")
+            raise row.error(
+                f"the date {match[0]} is ambiguous; set labels.date_order to day-first or month-first"
+            )
     return True
 
 
@@ -89,7 +93,9 @@ def _parse(text: str, day_first: bool, needs_clock: bool) -> datetime:
         text = f"{year}-{month:0>2}-{day:0>2}{text[match.end() :]}"
         datetime.fromisoformat(text[:10])  # dateutil would swap an impossible month with the day
     if sixty := re.search(r"(?<=\d:\d\d:)60", text):  # bulletins round 59.96 up
-        return _parse(f"{text[: sixty.start()]}59{text[sixty.end() :]}", day_first, True) + timedelta(seconds=1)
+        return _parse(f"{text[: sixty.start()]}59{text[sixty.end() :]}", day_first, True) + timedelta(
+            seconds=1
+        )
     try:
         return datetime.fromisoformat(text)
     except ValueError:

@@ -13,7 +13,9 @@ from quakedetect.tables.dates import PART_ALIASES, read_times
 from quakedetect.tables.text import Row, Table
 
 NOISE, EARTHQUAKE, IGNORE = "noise", "earthquake", "ignore"
-_EARTHQUAKE_TYPES = re.compile(r"|eq|le|re|quake|.*\bearthquakes?|induced( or triggered)? event|not reported|null")
+_EARTHQUAKE_TYPES = re.compile(
+    r"|eq|le|re|quake|.*\bearthquakes?|induced( or triggered)? event|not reported|null"
+)
 _LONGEST_LABEL_S = 31 * 86400
 
 _SHARED_ALIASES = PART_ALIASES | {
@@ -109,7 +111,9 @@ def _is_bulletin(table: Table) -> bool:
 
 def _labels_from_table(table: Table, settings: LabelSettings) -> list[Label]:
     rows = table.rows()
-    column = "start" if "start" in table.columns and {"end", "time"} & table.columns.keys() != {"time"} else "time"
+    column = (
+        "start" if "start" in table.columns and {"end", "time"} & table.columns.keys() != {"time"} else "time"
+    )
     starts = read_times(rows, column, settings, "minute" if "end" in table.columns else "second")
     if column == "start" and "time" in table.columns:
         starts = [start or time for start, time in zip(starts, read_times(rows, "time", settings, "minute"))]
@@ -164,8 +168,8 @@ def _read_events(path: Path, table: Table | None, columns: str) -> Any:
     except Exception:  # each format's reader raises its own kinds
         found = f" (line {table.header_line} has: {', '.join(table.header)})" if table else ""
         raise InputError(
-            f"{path} is neither an event file that ObsPy reads nor a table with the columns {columns}{found}; "
-            "add a header row or convert it to QuakeML"
+            f"{path} is neither an event file that ObsPy reads nor a table with the columns "
+            f"{columns}{found}; add a header row or convert it to QuakeML"
         ) from None
 
 
@@ -189,8 +193,13 @@ def _label_from_event(event: Any, settings: LabelSettings) -> Label | None:
 def _onsets_from_event(event: Any) -> list[Onset]:
     phases = {arrival.pick_id: arrival.phase for origin in event.origins for arrival in origin.arrivals}
     return [
-        Onset(str(event.resource_id), codes.network_code or "", codes.station_code, phase, pick.time.timestamp)
+        Onset(
+            str(event.resource_id), codes.network_code or "", codes.station_code, phase, pick.time.timestamp
+        )
         for pick in event.picks
-        if (codes := pick.waveform_id) and codes.station_code and pick.time and pick.evaluation_status != "rejected"
+        if (codes := pick.waveform_id)
+        and codes.station_code
+        and pick.time
+        and pick.evaluation_status != "rejected"
         if (phase := phase_of(phases.get(pick.resource_id) or pick.phase_hint or ""))
     ]

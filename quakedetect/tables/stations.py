@@ -43,7 +43,9 @@ class Response(NamedTuple):
 
     def counts_per_metre(self, frequencies_hz: np.ndarray) -> np.ndarray:
         s = 2j * np.pi * frequencies_hz[:, None]
-        return self.gain * np.prod(s - np.array(self.zeros), axis=1) / np.prod(s - np.array(self.poles), axis=1)
+        return (
+            self.gain * np.prod(s - np.array(self.zeros), axis=1) / np.prod(s - np.array(self.poles), axis=1)
+        )
 
 
 class Epoch(NamedTuple):
@@ -77,7 +79,9 @@ class Stations:
         def response(zeros: list, poles: list, gain: float) -> Response:
             return Response(tuple(complex(*z) for z in zeros), tuple(complex(*p) for p in poles), gain)
 
-        return cls(Epoch._make([Channel(*e[0]), *e[1:-1], e[-1] and response(*e[-1])]) for e in json.loads(text))
+        return cls(
+            Epoch._make([Channel(*e[0]), *e[1:-1], e[-1] and response(*e[-1])]) for e in json.loads(text)
+        )
 
     def at(self, site: Site, start: float, end: float | None = None) -> list[Epoch]:
         """A station's epochs at a time or in a span. A blank network on either side matches any."""
@@ -131,11 +135,17 @@ def _from_table(table: Table) -> Stations:
     for row, start, end in zip(rows, *(read_times(rows, side, LabelSettings()) for side in ("start", "end"))):
         latitude, longitude = row.number("latitude", -90, 90), row.number("longitude", -180, 360)
         if latitude is None or longitude is None or not row.text("station"):
-            raise row.error("a station needs a code, a latitude and a longitude; fill them in or delete the row")
-        elevation_m = row.number("elevation_m", -12000, 9000) or 1000 * (row.number("elevation_km", -12, 9) or 0)
+            raise row.error(
+                "a station needs a code, a latitude and a longitude; fill them in or delete the row"
+            )
+        elevation_m = row.number("elevation_m", -12000, 9000) or 1000 * (
+            row.number("elevation_km", -12, 9) or 0
+        )
         codes = row.text("station").split(".")
         network, station = codes[:2] if len(codes) > 1 else (row.text("network"), codes[0])
-        channel = Channel.of(network, station, row.text("location") if row.has("channel") else "", row.text("channel"))
+        channel = Channel.of(
+            network, station, row.text("location") if row.has("channel") else "", row.text("channel")
+        )
         span = (-math.inf if start is None else start, math.inf if end is None else end)
         epoch = Epoch(channel, *span, latitude, longitude, elevation_m, row.number("dip", -90, 90))
         epochs.append((f"line {row.line}", epoch))

@@ -36,7 +36,11 @@ class Row:
 
     def text(self, column: str) -> str:
         position = self.table.columns.get(column)
-        return from_cell(self.cells[position].strip()) if position is not None and position < len(self.cells) else ""
+        return (
+            from_cell(self.cells[position].strip())
+            if position is not None and position < len(self.cells)
+            else ""
+        )
 
     def has(self, column: str) -> bool:
         return self.text(column).lower() not in _BLANKS
@@ -122,7 +126,9 @@ class Table:
 
 def _split(text: str, separator: str) -> Iterator[list[str]]:
     lines = io.StringIO(text.replace("\0", ""))
-    return csv.reader(map(str.strip, lines) if separator == " " else lines, delimiter=separator, skipinitialspace=True)
+    return csv.reader(
+        map(str.strip, lines) if separator == " " else lines, delimiter=separator, skipinitialspace=True
+    )
 
 
 def _find_columns(header: Sequence[str], aliases: Mapping[str, str]) -> dict[str, int]:

@@ -78,7 +78,9 @@ class Augmenter:
         scene = studio.recording(np.zeros((3, studio.n_samples), np.float32))
         scene.steps[:, first:end] = steps[:, first - shift : end - shift]
         source_frames = (np.arange(scene.n_frames) - shift / FRAME_SAMPLES + 0.5) / float(scale)
-        inside = source_frames.astype(int).clip(2 + original.valid.any(axis=0).argmax(), original.n_frames - 3)
+        inside = source_frames.astype(int).clip(
+            2 + original.valid.any(axis=0).argmax(), original.n_frames - 3
+        )
         scene.valid[:] = original.valid.take(inside, axis=1, mode="clip")
         example = example.moved(scene, original.start, float(scale), shift / studio.rate_hz)
         calm_end = min(round((start - 0.3) * studio.rate_hz), end)
@@ -86,7 +88,9 @@ class Augmenter:
             self._extend(scene.steps, first, calm_end, end)
             if example.quiet:  # the labels vouch for the time before the event
                 added = [(0, min(first / studio.rate_hz + 1, start - simulation.QUIET_BEFORE_S))]
-                example = replace(example, quiet=union(example.quiet + added), complete=union(example.complete + added))
+                example = replace(
+                    example, quiet=union(example.quiet + added), complete=union(example.complete + added)
+                )
         else:
             scene.valid[:, : first // FRAME_SAMPLES + 1] = scene.valid[:, end // FRAME_SAMPLES :] = False
         # The same event at another azimuth would split its energy differently between P, S and coda.
@@ -105,7 +109,9 @@ class Augmenter:
         taper = np.hanning(calm.shape[1])
         power = np.abs(fft.rfft(calm * taper)) ** 2 / np.square(taper).sum()
         known_hz = fft.rfftfreq(calm.shape[1], 1 / studio.rate_hz)
-        spectra = np.sqrt([np.interp(studio.frequencies_hz, known_hz, row * studio.n_samples / 2) for row in power])
+        spectra = np.sqrt(
+            [np.interp(studio.frequencies_hz, known_hz, row * studio.n_samples / 2) for row in power]
+        )
         filler = fft.irfft(studio.white_spectrum() * spectra.astype(np.float32))
         fade = min(2000, max(1, (end - calm_end) // 3))
         knots = [first, first + min(100, (calm_end - first) // 2), end - fade, end]
@@ -121,24 +127,34 @@ class Augmenter:
             arrival = event.arrivals[0]
             if arrival.onsets:
                 return studio.band_levels(event.recording.steps, arrival.onsets[0][1])
-            times = np.linspace(*np.clip(arrival.span, 0, studio.length_s), 12)
+            times = np.linspace(max(arrival.span[0], 0), min(arrival.span[1], studio.length_s), 12)
             return np.max([studio.band_levels(event.recording.steps, time) for time in times], axis=0) / 4
 
         main = example.arrivals[0]
         levels = levels_at_onset(example)
-        for _ in range(rng.choice([0, 1, 2, 4], p=[0.68, 0.2, 0.07, 0.05]) if main.onsets and len(example.arrivals) == 1 else 0):
+        for _ in range(
+            rng.choice([0, 1, 2, 4], p=[0.68, 0.2, 0.07, 0.05])
+            if main.onsets and len(example.arrivals) == 1
+            else 0
+        ):
             start = main.span[0] + studio.between(2.5, 45) * rng.choice([-1, 1, 1])
             if not 1 < start < studio.length_s - 15:
                 continue
             # Aftershocks come from much the same distance.
             s_minus_p = studio.around(main.span[1] - main.span[0], 0.15) if studio.chance(0.6) else None
-            other = simulation.earthquake(studio, start, s_minus_p) if simulated else self._staged_event(start)
+            other = (
+                simulation.earthquake(studio, start, s_minus_p) if simulated else self._staged_event(start)
+            )
             if other.arrivals[0].onsets:
                 gain = studio.around(0.7, 1.3) * np.exp(np.log(levels / levels_at_onset(other)).mean() / 2)
                 example = example.overlaid(other, float(gain))
 
         noise = self._noise(real=studio.chance(0.6))
-        ratio = studio.between(2.5, 60) if studio.chance(0.65 if simulated else 0.45) else studio.between(60, 3000)
+        ratio = (
+            studio.between(2.5, 60)
+            if studio.chance(0.65 if simulated else 0.45)
+            else studio.between(60, 3000)
+        )
         if simulated and studio.chance(0.2):
             noise = self._disturbed(noise, studio.between(2, 20))
         steps = example.recording.steps + noise / studio.gain_for(ratio, levels, studio.band_levels(noise))
@@ -168,7 +184,9 @@ class Augmenter:
             valid[lost] = False
         if studio.chance(0.015):  # a dead channel still gives the logger's own noise
             dead = [[0], [1], [1, 2]][rng.integers(3)]
-            steps[dead] = np.diff(studio.white(), prepend=0)[dead] * np.median(np.abs(steps)) * studio.between(0.01, 1)
+            steps[dead] = (
+                np.diff(studio.white(), prepend=0)[dead] * np.median(np.abs(steps)) * studio.between(0.01, 1)
+            )
         self._cut_gaps(valid, example)
         steps = unit_peak(steps) * np.repeat(valid * np.float32(2**20), FRAME_SAMPLES, axis=1)
         # The grid of detector windows falls anywhere on the scene.

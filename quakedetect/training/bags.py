@@ -56,8 +56,12 @@ class Harvest:
             clarity = _CLEAR_EVENT if len(arrivals) <= 2 else 1.0
             arrivals = [kept for arrival in arrivals if (kept := _visible_part(arrival, windows, clarity))]
         self.detector += _cut(windows.for_detector, _detector_plan(windows, example, arrivals), settings)
-        plan = _onset_plan(windows, example, arrivals, rng) + _picker_noise_plan(windows, example, complete, rng)
-        self.picker += _cut(lambda at: np.hstack([windows.for_picker(at), windows.for_scout(at)]), plan, settings)
+        plan = _onset_plan(windows, example, arrivals, rng) + _picker_noise_plan(
+            windows, example, complete, rng
+        )
+        self.picker += _cut(
+            lambda at: np.hstack([windows.for_picker(at), windows.for_scout(at)]), plan, settings
+        )
         return windows
 
 
@@ -68,7 +72,9 @@ class _Plan(NamedTuple):
     paired: bool = False
 
 
-def _cut(features: Callable[[np.ndarray], np.ndarray], plans: Sequence[_Plan], settings: FeatureSettings) -> list[Bag]:
+def _cut(
+    features: Callable[[np.ndarray], np.ndarray], plans: Sequence[_Plan], settings: FeatureSettings
+) -> list[Bag]:
     plans = [plan for plan in plans if len(plan.centres)]
     if not plans:
         return []
@@ -104,7 +110,10 @@ def _detector_plan(windows: Windows, example: Example, arrivals: Iterable[Arriva
         for start, end in spans or [(arrival.span[0] - hop_s / 2, arrival.span[1] + hop_s / 2)]:
             # In a long event every part must be recognised, not only its best.
             n_parts = max(1, int((end - start) / (2.5 * settings.window_s)))
-            plans += [_Plan(arrival.type, part) for part in np.array_split(grid[(times >= start) & (times < end)], n_parts)]
+            plans += [
+                _Plan(arrival.type, part)
+                for part in np.array_split(grid[(times >= start) & (times < end)], n_parts)
+            ]
     return plans
 
 
@@ -112,7 +121,9 @@ def _onset_frames(windows: Windows, example: Example) -> np.ndarray:
     return np.array([time for a in example.arrivals for _, time in a.onsets]) / windows.recording.frame_s
 
 
-def _onset_plan(windows: Windows, example: Example, arrivals: Iterable[Arrival], rng: np.random.Generator) -> list[_Plan]:
+def _onset_plan(
+    windows: Windows, example: Example, arrivals: Iterable[Arrival], rng: np.random.Generator
+) -> list[_Plan]:
     """For each onset a bag of the windows round it, and single windows on it and at the edge of its reach.
 
     Selection never teaches the weakest window of a bag, and the last look of a search must be reliable.
@@ -126,7 +137,9 @@ def _onset_plan(windows: Windows, example: Example, arrivals: Iterable[Arrival],
             near = round(frame) + np.arange(-6, 7)
             distances = np.abs(near - frame)
             # Selection cannot tell P from S, so windows nearer to another onset stay out.
-            mine = distances <= np.minimum(np.abs(near[:, None] - every_onset).min(axis=1), _ONSET_REACH_FRAMES)
+            mine = distances <= np.minimum(
+                np.abs(near[:, None] - every_onset).min(axis=1), _ONSET_REACH_FRAMES
+            )
             mine &= recording.has_data(near)
             if not (mine[6] and recording.has_data(round(frame) + np.array([-4, 3])).all()):
                 continue
@@ -139,7 +152,9 @@ def _onset_plan(windows: Windows, example: Example, arrivals: Iterable[Arrival],
     return on + round_it
 
 
-def _picker_noise_plan(windows: Windows, example: Example, complete: np.ndarray, rng: np.random.Generator) -> list[_Plan]:
+def _picker_noise_plan(
+    windows: Windows, example: Example, complete: np.ndarray, rng: np.random.Generator
+) -> list[_Plan]:
     """Mostly where the energy rises although no onset is there, and on the flanks of true onsets."""
     recording, onsets = windows.recording, _onset_frames(windows, example)
     frames = recording.first_frame + np.arange(recording.n_frames)
@@ -156,10 +171,14 @@ def _picker_noise_plan(windows: Windows, example: Example, complete: np.ndarray,
     order = np.argsort(-heights * rng.uniform(0.6, 1, len(peaks)))
     minutes = -(-int(allowed.sum()) // 640)
     strongest = peaks[order][permitted(peaks[order])][: (3 if 0 < len(onsets) < 8 else 6) * minutes]
-    looks = np.concatenate([strongest + rng.integers(-1, 2, len(strongest)), strongest + rng.integers(-4, 5, len(strongest))])
+    looks = np.concatenate(
+        [strongest + rng.integers(-1, 2, len(strongest)), strongest + rng.integers(-4, 5, len(strongest))]
+    )
     looks = looks[: len(strongest) + 2] if len(onsets) else looks
     flanked = rng.permutation(onsets)[:12, None]
-    flanks = (flanked + rng.exponential(12, (len(flanked), 3)) * [-0.5, 1, 3] + [-7, 7, 7]).astype(int).ravel()
+    flanks = (
+        (flanked + rng.exponential(12, (len(flanked), 3)) * [-0.5, 1, 3] + [-7, 7, 7]).astype(int).ravel()
+    )
     centres = np.concatenate([looks, flanks, rng.choice(frames[allowed], minutes)])
     return _in_groups(NOISE, np.sort(centres[permitted(centres)]), _PICKER_NOISE_BAG_WINDOWS)
 
@@ -170,7 +189,9 @@ def _visible_part(arrival: Arrival, windows: Windows, clarity: float) -> Arrival
         return arrival if prominence(windows, arrival)[0] > 0.5 else None
     recording, pyramid = windows.recording, windows.pyramid
     frames = np.rint(np.array([time for _, time in arrival.onsets]) / recording.frame_s).astype(int)
-    starts = np.clip([frames[0] - 36, *frames + 1], recording.first_frame, recording.first_frame + recording.n_frames)
+    starts = np.clip(
+        [frames[0] - 36, *frames + 1], recording.first_frame, recording.first_frame + recording.n_frames
+    )
     bins = pyramid.columns(np.array([32] + [8] * len(frames)), starts[:, None])[:, 0]
     energy, shares = pyramid.split(pyramid.table[:, bins])
     power = energy / np.maximum(shares, 0.5)[:, None]
@@ -186,7 +207,9 @@ def _visible_part(arrival: Arrival, windows: Windows, clarity: float) -> Arrival
 def prominence(windows: Windows, arrival: Arrival) -> tuple[float, float]:
     """How far the loudest moment of an arrival stands above the calm round it, in log energy, and when."""
     levels = loudness(windows.pyramid)
-    times = (windows.pyramid.first_frame + (np.arange(len(levels)) + 1) * LOUDNESS_STRIDE) * windows.recording.frame_s
+    times = (
+        windows.pyramid.first_frame + (np.arange(len(levels)) + 1) * LOUDNESS_STRIDE
+    ) * windows.recording.frame_s
     known = np.isfinite(levels)
     inside = np.flatnonzero(known & (times > arrival.span[0] - 1) & (times < arrival.span[1] + 1))
     if not len(inside):

@@ -26,11 +26,17 @@ def train_detector(
     rng: np.random.Generator,
 ) -> tuple[Network, list[Check]]:
     weights = by_class(settings.class_weights, classes, [1] * len(classes), "train.detector.class_weights")
-    preference = by_class(settings.preference, classes, default_preference(len(classes)), "train.detector.preference")
+    preference = by_class(
+        settings.preference, classes, default_preference(len(classes)), "train.detector.preference"
+    )
     if start:
         network = widened_detector(start, classes, preference)
     else:
-        layers = _LAYERS if settings.layers is None else [(layer.width, layer.activation) for layer in settings.layers]
+        layers = (
+            _LAYERS
+            if settings.layers is None
+            else [(layer.width, layer.activation) for layer in settings.layers]
+        )
         network = Network.random(streams[0].blocks[0].windows.shape[1], layers, preference, rng)
     return learn("detector", network, streams, widen, settings, weights, rng, bool(start))
 
@@ -51,7 +57,10 @@ class Verdicts:
 
     @classmethod
     def of(cls, network: Network, stream: BagStream, features: FeatureSettings) -> "Verdicts":
-        parts = [np.empty((0, len(network.preference))), *(judge(network, widen(bags)) for bags in stream.parts())]
+        parts = [
+            np.empty((0, len(network.preference))),
+            *(judge(network, widen(bags)) for bags in stream.parts()),
+        ]
         return cls(stream.table, np.concatenate(parts), features.hop_frames * features.frame_s)
 
     @property

@@ -52,14 +52,18 @@ class Labels:
     background: bool = True
 
 
-def extract(inputs: Sequence[str], labels: Labels, output: Path, settings: Settings, workers: Workers) -> list[str]:
+def extract(
+    inputs: Sequence[str], labels: Labels, output: Path, settings: Settings, workers: Workers
+) -> list[str]:
     """Write the feature file. Return the waveform files that could not be read, each with its cause."""
     data_sets = [path for path in map(Path, inputs) if seisbench.is_data_set(path)]
     waveforms = [given for given in inputs if Path(given) not in data_sets]
     if labels.only_noise and (labels.catalog or labels.picks):
         raise InputError("--noise says that there are no events; leave out --catalog and --picks, or --noise")
     if waveforms and not (labels.only_noise or labels.catalog or labels.picks):
-        raise InputError("the waveforms have no labels; give --catalog or --picks, or --noise if they hold no events")
+        raise InputError(
+            "the waveforms have no labels; give --catalog or --picks, or --noise if they hold no events"
+        )
     with writing_features(output, settings.features) as writer:
         run = _Extraction(settings, workers, writer, Pool(settings.features, settings.extract.seed))
         if waveforms:
@@ -67,14 +71,20 @@ def extract(inputs: Sequence[str], labels: Labels, output: Path, settings: Setti
         for folder in data_sets:
             run.collect(f"reading {folder.name}", seisbench.jobs(folder, settings, labels.background))
         if not writer.counts:
-            raise InputError(f"no window could be cut from {some(list(inputs))}; check the waveforms and the labels")
+            raise InputError(
+                f"no window could be cut from {some(list(inputs))}; check the waveforms and the labels"
+            )
         if settings.extract.mix_noise:
             survey = run.survey(settings.extract.mix_noise)
-            run.collect("reading noise to mix in", list(run.noise_jobs(survey, survey.spans(), cut_bags=False)))
+            run.collect(
+                "reading noise to mix in", list(run.noise_jobs(survey, survey.spans(), cut_bags=False))
+            )
         copies = settings.extract.augmented + settings.extract.simulated
         run.collect("making copies", run.pool.jobs(settings.extract), math.ceil(copies / 100))
     for network in ("detector", "picker"):
-        counts = [f"{count} {label}" for (kind, label), count in sorted(writer.counts.items()) if kind == network]
+        counts = [
+            f"{count} {label}" for (kind, label), count in sorted(writer.counts.items()) if kind == network
+        ]
         log.info("%s bags, with copies: %s", network, ", ".join(counts) or "none")
     log.info("wrote %s", output)
     return sorted(run.problems)
@@ -97,7 +107,9 @@ class _Extraction:
     stations: Stations = field(default_factory=Stations)
     problems: set[str] = field(default_factory=set)
 
-    def collect(self, activity: str, jobs: Iterable[Callable[[], Crop]], count: int = 0) -> list[tuple[bool, float]]:
+    def collect(
+        self, activity: str, jobs: Iterable[Callable[[], Crop]], count: int = 0
+    ) -> list[tuple[bool, float]]:
         """Run the jobs into the file. Return for each whether it found data, and its prominence."""
         outcomes = []
         with progress(activity, count or operator.length_hint(jobs), "jobs") as advance:
@@ -127,12 +139,17 @@ class _Extraction:
         labels = read_labels(given.catalog, self.settings.labels) if given.catalog else []
         onsets = read_onsets(given.picks, self.settings.labels) if given.picks else []
         self.stations = read_stations(given.stations)
-        spans = [(label.time, label.end or label.time) for label in labels] + [(o.time, o.time) for o in onsets]
+        spans = [(label.time, label.end or label.time) for label in labels] + [
+            (o.time, o.time) for o in onsets
+        ]
         days = {day for start, end in spans for day in range(int(start // DAY_S) - 1, int(end // DAY_S) + 2)}
         survey = self.survey(inputs, None if given.only_noise else days)
         labelling = Labelling(labels, onsets, survey.sites, self.stations, self.settings)
         if labelling.unknown_stations:
-            log.warning("picks at stations without data, or with a code in several networks: %s", some(sorted(labelling.unknown_stations)))
+            log.warning(
+                "picks at stations without data, or with a code in several networks: %s",
+                some(sorted(labelling.unknown_stations)),
+            )
         noise = labelling.noise_spans(survey.spans(), given.background or given.only_noise)
         if not given.only_noise:
             self._add_events(survey, labelling, given, noise)
@@ -141,7 +158,9 @@ class _Extraction:
     def _station_data(self, site: Site, archive: Archive, time: float) -> StationData:
         return StationData(archive, self.settings.waveforms, self.stations.dips_deg(site, time, time))
 
-    def _add_events(self, survey: Survey, labelling: Labelling, given: Labels, noise: dict[Site, list[Span]]) -> None:
+    def _add_events(
+        self, survey: Survey, labelling: Labelling, given: Labels, noise: dict[Site, list[Span]]
+    ) -> None:
         events = [event for event in labelling.events if event.label.type not in (IGNORE, NOISE)]
         sizes = Counter(event.label.type for event in events)
         rng = np.random.default_rng(self.settings.extract.seed)
@@ -149,7 +168,9 @@ class _Extraction:
             EventJob(
                 list(self._sightings(survey, labelling, event, given.background)),
                 self.settings.features,
-                int(MAX_EVENTS / sizes[event.label.type] + rng.random()) if self.settings.extract.augmented else 0,
+                int(MAX_EVENTS / sizes[event.label.type] + rng.random())
+                if self.settings.extract.augmented
+                else 0,
                 (self.settings.extract.seed, 3, number),
             )
             for number, event in enumerate(events)
@@ -169,9 +190,13 @@ class _Extraction:
         if hint:
             log.warning("%s", hint)
 
-    def _sightings(self, survey: Survey, labelling: Labelling, event: Event, background: bool) -> Iterator[Sighting]:
+    def _sightings(
+        self, survey: Survey, labelling: Labelling, event: Event, background: bool
+    ) -> Iterator[Sighting]:
         label, margin = event.label, margin_s(self.settings.features)
-        for site, archive in survey.archives(label.time - REACH_S, (label.end or label.time) + REACH_S).items():
+        for site, archive in survey.archives(
+            label.time - REACH_S, (label.end or label.time) + REACH_S
+        ).items():
             placed = labelling.arrival(event, site)
             if placed is None or labelling.is_ignored(placed[0].span, site):
                 continue
@@ -181,7 +206,9 @@ class _Extraction:
             quiet = subtract([(start, end)], guards) if background else []
             data = self._station_data(site, archive.within(start, end), label.time)
             if data.archive.holdings:
-                yield Sighting(site, data, *placed, is_held_out(site, label.time, self.settings.extract), complete, quiet)
+                yield Sighting(
+                    site, data, *placed, is_held_out(site, label.time, self.settings.extract), complete, quiet
+                )
 
     def _shift_hint(self, survey: Survey, labelling: Labelling, events: Sequence[Event]) -> str:
         """Try the largest labels at other whole hours, as a catalog in local time would need."""
@@ -203,8 +230,8 @@ class _Extraction:
         best, *_ = ranking = sorted(hits, key=lambda hours: -hits[hours])
         if best and hits[best] >= len(largest) / 2 and hits[best] > 1.5 * hits[ranking[1]]:
             return (
-                f"the labels look shifted: the waveforms show them {abs(best)} h {'later' if best > 0 else 'earlier'}; "
-                "if they are in local time, set labels.time_zone"
+                f"the labels look shifted: the waveforms show them {abs(best)} h "
+                f"{'later' if best > 0 else 'earlier'}; if they are in local time, set labels.time_zone"
             )
         return ""
 
@@ -215,7 +242,9 @@ class _Extraction:
         lengths_s = np.array([pieces[n][1][1] - pieces[n][1][0] for n in order])
         elapsed_s = np.cumsum(lengths_s) - lengths_s
         kept = set(order[elapsed_s < MAX_NOISES * SPLIT_BLOCK_S].tolist())
-        for number in sorted(order[elapsed_s < settings.background_hours * 3600].tolist() if cut_bags else kept):
+        for number in sorted(
+            order[elapsed_s < settings.background_hours * 3600].tolist() if cut_bags else kept
+        ):
             site, (start, end) = pieces[number]
             whole = end - start <= 2 * SPLIT_BLOCK_S
             parts = [(start, end)] if whole else split([(start, end)], SPLIT_BLOCK_S)
@@ -223,6 +252,12 @@ class _Extraction:
             sides = [is_held_out(site, span[1] + 5 if whole else span[0], settings) for span in parts]
             data = self._station_data(site, survey.archives(start - margin, end + margin, site)[site], start)
             keep = number in kept and settings.augmented + settings.simulated > 0
-            yield NoiseJob(site, data, list(zip(parts, sides)), self.settings.features, keep, cut_bags, (settings.seed, 4, number))
-
-
+            yield NoiseJob(
+                site,
+                data,
+                list(zip(parts, sides)),
+                self.settings.features,
+                keep,
+                cut_bags,
+                (settings.seed, 4, number),
+            )

@@ -19,7 +19,16 @@ from quakedetect.tables.labels import EARTHQUAKE, NOISE
 from quakedetect.training.bags import Bag, Harvest
 
 FORMAT_VERSION = 1
-BAG = np.dtype([("size", "<u4"), ("label", "<u2"), ("source", "u1"), ("paired", "?"), ("station", "<u4"), ("time", "<f8")])
+BAG = np.dtype(
+    [
+        ("size", "<u4"),
+        ("label", "<u2"),
+        ("source", "u1"),
+        ("paired", "?"),
+        ("station", "<u4"),
+        ("time", "<f8"),
+    ]
+)
 _SIDES = ("training", "validation")
 _BLOCK_WINDOWS = 512  # read together
 _SHUFFLE_BYTES = 1 << 26  # shuffled together
@@ -48,10 +57,19 @@ class FeatureWriter:
             return
         numbers = self._numbers[name.split("/")[0]]
         table = [
-            (len(bag.windows), numbers.setdefault(bag.label, len(numbers)), source, bag.paired, station, bag.time)
+            (
+                len(bag.windows),
+                numbers.setdefault(bag.label, len(numbers)),
+                source,
+                bag.paired,
+                station,
+                bag.time,
+            )
             for bag, source, station in waiting
         ]
-        offsets = [np.full(len(bag.windows), np.nan) if bag.offsets is None else bag.offsets for bag, _, _ in waiting]
+        offsets = [
+            np.full(len(bag.windows), np.nan) if bag.offsets is None else bag.offsets for bag, _, _ in waiting
+        ]
         self._append(f"{name}/bags", np.array(table, BAG))
         self._append(f"{name}/windows", np.concatenate([bag.windows for bag, _, _ in waiting]))
         self._append(f"{name}/offsets", np.concatenate(offsets).astype(np.float32))
@@ -59,7 +77,9 @@ class FeatureWriter:
     def _append(self, name: str, rows: np.ndarray) -> None:
         if name not in self._file:
             shape = rows.shape[1:]
-            self._file.create_dataset(name, (0, *shape), rows.dtype, maxshape=(None, *shape), chunks=(256, *shape))
+            self._file.create_dataset(
+                name, (0, *shape), rows.dtype, maxshape=(None, *shape), chunks=(256, *shape)
+            )
         dataset = self._file[name]
         dataset.resize(len(dataset) + len(rows), axis=0)
         dataset[-len(rows) :] = rows
@@ -158,11 +178,16 @@ class FeatureSet:
                 numbers = [classes.index(name) for name in json.loads(file.attrs["classes"])]
                 table["label"] = np.array(numbers)[table["label"]]
             firsts = np.cumsum(table["size"], dtype=np.int64) - table["size"]
-            cuts = np.diff(firsts // _BLOCK_WINDOWS, prepend=-1) | np.diff(table["source"].astype(int), prepend=-1)
+            cuts = np.diff(firsts // _BLOCK_WINDOWS, prepend=-1) | np.diff(
+                table["source"].astype(int), prepend=-1
+            )
             starts = np.flatnonzero(cuts)
             shared = group["windows"], group["offsets"]
             stations = file["stations"].asstr()[()]
-            blocks += [Block(*shared, int(firsts[n]), part, stations) for n, part in zip(starts, np.split(table, starts[1:]))]
+            blocks += [
+                Block(*shared, int(firsts[n]), part, stations)
+                for n, part in zip(starts, np.split(table, starts[1:]))
+            ]
         return BagStream(blocks)
 
 
@@ -175,7 +200,11 @@ def reading_features(paths: Sequence[Path]) -> Iterator[FeatureSet]:
             FeatureSet(found, [file]).stream("detector", False, FeatureSet(found, [file]).classes)
         if changes := differences(settings[0], found, "features"):
             raise InputError(
-                f"{paths[0]} and {path} have different settings ({'; '.join(changes)}); extract both with one config"
+                f"{paths[0]} and {path} have different settings ({'; '.join(changes)}); "
+                "extract both with one config"
             )
     with ExitStack() as stack:
-        yield FeatureSet(settings[0], [stack.enter_context(h5py.File(path, locking=False, rdcc_nbytes=0)) for path in paths])
+        yield FeatureSet(
+            settings[0],
+            [stack.enter_context(h5py.File(path, locking=False, rdcc_nbytes=0)) for path in paths],
+        )

@@ -93,7 +93,9 @@ class EventJob:
     def _read(self, sighting: Sighting) -> Example | None:
         start, end = sighting.arrival.span
         margin = margin_s(self.features)
-        for recording in sighting.data.recordings(start - margin, end + margin, self.features.sampling_rate_hz):
+        for recording in sighting.data.recordings(
+            start - margin, end + margin, self.features.sampling_rate_hz
+        ):
             if recording.cut(start, end + recording.frame_s).valid.any():
                 return Example(recording, [sighting.arrival], sighting.quiet, sighting.complete)
         return None
@@ -102,7 +104,9 @@ class EventJob:
         """Keep the loudest minute of a long bag, which is all that fits in a scene."""
         arrival, window_s = example.arrivals[0], self.features.window_s
         if not arrival.onsets:
-            [span] = intersect([arrival.span], [(peak_time - window_s / 4, peak_time + window_s / 4)]) or [arrival.span]
+            [span] = intersect([arrival.span], [(peak_time - window_s / 4, peak_time + window_s / 4)]) or [
+                arrival.span
+            ]
             arrival = arrival._replace(span=span)
         part = example.recording.cut(arrival.span[0] - window_s, arrival.span[1] + window_s)
         return replace(example, arrivals=[arrival], recording=replace(part, steps=part.steps.copy()))
@@ -112,7 +116,11 @@ class EventJob:
         height, loudest, example = max(members, key=lambda member: member[0])
         same_side = [harvest for _, harvest, _ in members if harvest.held_out == loudest.held_out]
         bags = [
-            Bag(bag.label, bag.time, np.concatenate([h.detector[n].windows for h in same_side if n < len(h.detector)]))
+            Bag(
+                bag.label,
+                bag.time,
+                np.concatenate([h.detector[n].windows for h in same_side if n < len(h.detector)]),
+            )
             for n, bag in enumerate(loudest.detector)
         ]
         crop.harvests.append(replace(loudest, detector=bags))
@@ -134,7 +142,9 @@ class NoiseJob:
         rng, crop, margin = np.random.default_rng(self.seed), Crop(), margin_s(self.features)
         start, end = self.parts[0][0][0], self.parts[-1][0][1]
         recordings = self.data.recordings(start - margin, end + margin, self.features.sampling_rate_hz)
-        recording = next((recording for recording in recordings if recording.cut(start, end).valid.any()), None)
+        recording = next(
+            (recording for recording in recordings if recording.cut(start, end).valid.any()), None
+        )
         crop.damaged_paths = self.data.archive.damaged_paths
         for held_out in (False, True):
             spans = [span for span, side in self.parts if side == held_out]
@@ -144,13 +154,15 @@ class NoiseJob:
                 crop.harvests.append(Harvest(Source.RECORDED, held_out, str(self.site)))
                 crop.harvests[-1].add(Example(recording, [], spans, spans), self.features, rng)
             if self.keep:
-                crop.noises += [(held_out, steps) for span in spans for steps in unbroken(recording.cut(*span), rng)]
+                crop.noises += [
+                    (held_out, steps) for span in spans for steps in unbroken(recording.cut(*span), rng)
+                ]
         return crop
 
 
 def unbroken(recording: Recording, rng: np.random.Generator) -> list[np.ndarray]:
     """Three rows of steps for each stretch without gaps; a missing component is made from another."""
-    present = np.flatnonzero(recording.valid.mean(axis=1) > 0.5) if recording.n_frames else []
+    present = np.flatnonzero(recording.valid.sum(axis=1) > recording.n_frames / 2)
     stretches = []
     for first, end in runs(recording.valid[present].all(axis=0)).tolist() if len(present) else ():
         if end - first >= _SHORTEST_NOISE_FRAMES:

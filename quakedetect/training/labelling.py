@@ -46,7 +46,12 @@ def resolve_site(network: str, station: str, sites: dict[str, list[Site]]) -> Si
 
 class Labelling:
     def __init__(
-        self, labels: Sequence[Label], onsets: Sequence[Onset], sites: Sequence[Site], stations: Stations, settings: Settings
+        self,
+        labels: Sequence[Label],
+        onsets: Sequence[Onset],
+        sites: Sequence[Site],
+        stations: Stations,
+        settings: Settings,
     ) -> None:
         self._stations, self._settings = stations, settings.labels
         self._travel_times = TravelTimes(settings.catalog.velocity)
@@ -69,7 +74,9 @@ class Labelling:
             event = by_id.get(event_id)
             if event is None or abs(event.label.time - first) > REACH_S:
                 earlier = listed[: bisect_right(times, first + 1)][-1:]
-                event = next((e for e in earlier if first < self._span(e.label)[1] and site not in e.picked), None)
+                event = next(
+                    (e for e in earlier if first < self._span(e.label)[1] and site not in e.picked), None
+                )
             if event is None or site in event.picked:
                 event = Event(Label(event_id, first), listed=False)
                 self.events.append(event)
@@ -78,7 +85,7 @@ class Labelling:
             event.picked[site] = Arrival(event.label.type, (first, first if s is None else s), p, s)
 
     def _pairs(self, onsets: Sequence[Onset]) -> list[list]:
-        """[site, event id, P, S], with each S given to the P before it; later phases of a kind are dropped."""
+        """[site, event id, P, S]. Each S goes to the P before it; later phases of a kind are dropped."""
         pairs: list[list] = []
         latest: dict[tuple[Site, str], list] = {}
         for onset in onsets:
@@ -113,11 +120,13 @@ class Labelling:
         return min(span[0] for span in spans) - before_s, max(span[1] for span in spans) + after_s
 
     def near(self, start: float, end: float) -> list[Event]:
-        found = self.events[bisect_left(self._times, start - self._longest_s) : bisect_right(self._times, end + REACH_S)]
+        found = self.events[
+            bisect_left(self._times, start - self._longest_s) : bisect_right(self._times, end + REACH_S)
+        ]
         return [event for event in found if self.guard(event)[1] > start and self.guard(event)[0] < end]
 
     def arrival(self, event: Event, site: Site) -> tuple[Arrival, bool] | None:
-        """Where the event is at a station, and whether that is the station's own bag or part of a joint one."""
+        """Where the event is at a station, and whether that makes a bag of its own or joins others."""
         label = event.label
         if site in event.picked:
             return event.picked[site], True
@@ -127,13 +136,20 @@ class Labelling:
         if event.picked:
             return None  # the analyst saw nothing worth picking here
         position = self._stations.position(site, label.time)
-        if position is None or label.latitude is None or label.longitude is None or label.type in (IGNORE, NOISE):
+        if (
+            position is None
+            or label.latitude is None
+            or label.longitude is None
+            or label.type in (IGNORE, NOISE)
+        ):
             return Arrival(label.type, self._span(label)), False
         range_km = distance_km(label.latitude, label.longitude, position.latitude, position.longitude)
         depth_km = _USUAL_DEPTH_KM if label.depth_km is None else label.depth_km
         if range_km > _FARTHEST_KM:
             return None
-        p_s, s_s = self._travel_times(np.array([False, True]), range_km, depth_km, np.array(position.elevation_m / 1000))
+        p_s, s_s = self._travel_times(
+            np.array([False, True]), range_km, depth_km, np.array(position.elevation_m / 1000)
+        )
         end = label.time + 1.15 * s_s + 3
         if label.end is not None and label.type != "earthquake":
             end = max(end, label.end)
@@ -160,17 +176,27 @@ class Labelling:
         return subtract([(start, end)], doubtful)
 
     def is_ignored(self, span: Span, site: Site) -> bool:
-        ignored = [self.guard(e) for e in self.near(*span) if e.label.type == IGNORE and self._covers(e, site)]
+        ignored = [
+            self.guard(e) for e in self.near(*span) if e.label.type == IGNORE and self._covers(e, site)
+        ]
         return bool(intersect([(span[0], span[1] + 1e-3)], ignored))
 
     def _covers(self, event: Event, site: Site) -> bool:
-        return not event.label.station or resolve_site(event.label.network, event.label.station, self._sites) == site
+        return (
+            not event.label.station
+            or resolve_site(event.label.network, event.label.station, self._sites) == site
+        )
 
     def noise_spans(self, data: dict[Site, list[Span]], background: bool) -> dict[Site, list[Span]]:
         """Time labelled as noise and, with `background`, all time outside the guard zones."""
         guards = union(self.guard(event) for event in self.events if event.label.type != NOISE)
         told = [event for event in self.events if event.label.type == NOISE]
         return {
-            site: subtract(spans if background else intersect(spans, [self.guard(e) for e in told if self._covers(e, site)]), guards)
+            site: subtract(
+                spans
+                if background
+                else intersect(spans, [self.guard(e) for e in told if self._covers(e, site)]),
+                guards,
+            )
             for site, spans in data.items()
         }

@@ -28,7 +28,9 @@ def widen(bags: Bags, columns: slice = slice(None)) -> Bags:
     return replace(bags, windows=_WIDENED.take(bags.windows[:, columns].view(np.uint16), mode="wrap"))
 
 
-def by_class(values: dict[str, float], classes: Sequence[str], defaults: Sequence[float], key: str) -> list[float]:
+def by_class(
+    values: dict[str, float], classes: Sequence[str], defaults: Sequence[float], key: str
+) -> list[float]:
     given = {name.lower(): value for name, value in values.items()}
     if unknown := given.keys() - {name.lower() for name in classes}:
         raise InputError(f"{key} names the class {min(unknown)}; use one of {', '.join(classes)}")
@@ -55,19 +57,18 @@ def learn(
         bags = view(bags)
         return replace(bags, windows=whitening.apply(bags.windows))
 
-    import os
-    jitter = float(os.environ.get("JIT", 0))
-    table = rng.standard_normal(1 << 23, np.float32) * jitter
+    # Drawing fresh numbers for every batch would cost as much as the gradient.
+    noise = rng.standard_normal(1 << 22, np.float32) * np.float32(settings.input_noise)
 
-    def jittered(bags: Bags) -> Bags:
+    def blurred(bags: Bags) -> Bags:
         bags = prepared(bags)
-        flat = bags.windows.reshape(-1)
-        flat += table[rng.integers(len(table) - len(flat)) :][: len(flat)]
-        return bags
+        shape = bags.windows.shape
+        drawn = np.resize(noise[rng.integers(len(noise) // 2) :][: bags.windows.size], shape)
+        return replace(bags, windows=bags.windows + drawn)
 
     batches: Iterator[Iterator[Bags]]
     if settings.optimiser == "adam":
-        batches = (map(jittered, [batch]) for batch in training.shuffled(settings.batch_bags, rng))
+        batches = (map(blurred, [batch]) for batch in training.shuffled(settings.batch_bags, rng))
     else:
         batches = (map(prepared, stream.parts()) for stream in repeat(training))
     rate = settings.learning_rate * (FINE_TUNING_RATE if fine_tuning else 1)
@@ -94,6 +95,14 @@ def run_fit(
 ) -> list[Check]:
     with progress(f"training the {name}", schedule.updates, "updates") as advance, np.errstate(all="ignore"):
         try:
-            return fit(network, objective, Adam() if optimiser == "adam" else Descent(), schedule, batches, validation, advance)
+            return fit(
+                network,
+                objective,
+                Adam() if optimiser == "adam" else Descent(),
+                schedule,
+                batches,
+                validation,
+                advance,
+            )
         except FloatingPointError as error:
             raise QuakeDetectError(f"training the {name} failed: {error}; lower its learning_rate") from None

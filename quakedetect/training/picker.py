@@ -54,9 +54,13 @@ def train_picker(
 
     brief = msgspec.structs.replace(own, updates=min(own.updates, 8000))
     scout, _ = learn("scout", scout, streams, scout_view, brief, [1, 1], rng, bool(start))
-    pair = _train_pair(network, _pairs(network, streams[0].sample(600, rng), view), min(own.updates, 2000), rng)
+    pair = _train_pair(
+        network, _pairs(network, streams[0].sample(600, rng), view), min(own.updates, 2000), rng
+    )
 
-    picker = Picker(scout, network, pair, start.threshold if start else settings.pick_threshold, (1.0, 1.0, 1.0))
+    picker = Picker(
+        scout, network, pair, start.threshold if start else settings.pick_threshold, (1.0, 1.0, 1.0)
+    )
     # Each phase takes its scale from recorded onsets if there are enough of them, else from copies too.
     scales = start.interval_scales if start else picker.interval_scales
     for sources in ((Source.RECORDED, Source.AUGMENTED), (Source.RECORDED,))[bool(start) :]:
@@ -82,7 +86,9 @@ def _pairs(network: Network, stream: BagStream, view: View) -> Bags:
 
 
 def _train_pair(network: Network, pairs: Bags, updates: int, rng: np.random.Generator) -> Network:
-    pair = Network.random(2 * network.weights[-1].shape[1], [(32, "tanh")], [], rng, MixtureHead(2, 2, "full"))
+    pair = Network.random(
+        2 * network.weights[-1].shape[1], [(32, "tanh")], [], rng, MixtureHead(2, 2, "full")
+    )
     if len(pairs):
         batches = (iter([pairs.take(rng.integers(len(pairs), size=256))]) for _ in count())
         run_fit("pair network", pair, Objective(), "adam", Schedule(updates, 0.003, 0.1), batches, None)

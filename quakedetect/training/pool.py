@@ -47,14 +47,18 @@ class Pool:
         """Each class gets an equal share of the copies, and each copy stays on its original's side."""
         for held_out, share in ((False, 1 - _HELD_OUT_SHARE), (True, _HELD_OUT_SHARE)):
             classes = [events for (side, _), events in sorted(self._events.items()) if side == held_out]
-            noise_share = (_NOISE_SHARE if classes else 1) if self.has_own_noise and self._noises[held_out] else 0
+            noise_share = (
+                (_NOISE_SHARE if classes else 1) if self.has_own_noise and self._noises[held_out] else 0
+            )
             for events in classes:
                 count = settings.augmented * share * (1 - noise_share) / len(classes)
                 yield from self._jobs(Source.AUGMENTED, held_out, count, events)
             yield from self._jobs(Source.AUGMENTED, held_out, settings.augmented * share * noise_share, [])
             yield from self._jobs(Source.SIMULATED, held_out, settings.simulated * share, [])
 
-    def _jobs(self, source: Source, held_out: bool, count: float, events: Sequence[Example]) -> Iterator[CopyJob]:
+    def _jobs(
+        self, source: Source, held_out: bool, count: float, events: Sequence[Example]
+    ) -> Iterator[CopyJob]:
         for first in range(0, round(count), _COPIES_PER_JOB):
             self._n_jobs += 1
             size = min(_COPIES_PER_JOB, round(count) - first)

@@ -60,14 +60,17 @@ class TraceJob:
         try:
             with h5py.File(self.path, locking=False) as file:
                 stored = {key: dataset[()] for key, dataset in file.get("data_format", {}).items()}
-                defaults = {key: value.decode() if isinstance(value, bytes) else value for key, value in stored.items()}
+                defaults = {
+                    key: value.decode() if isinstance(value, bytes) else value
+                    for key, value in stored.items()
+                }
                 for row in self.rows:
                     name = row.get("trace_name", "")
                     if example := self._example(row, _samples(file, name), defaults):
                         self._add(example, row, crop, rng)
         except (OSError, KeyError, ValueError, IndexError, TypeError) as error:
             raise InputError(
-                f"{self.path}: cannot read the trace {name!r} ({error}); check the set against SeisBench's format"
+                f"{self.path}: cannot read the trace {name!r} ({error}); check that the set is whole"
             ) from None
         return crop
 
@@ -83,25 +86,45 @@ class TraceJob:
         elif example.arrivals and len(crop.events) < _KEPT_PER_JOB:
             start, end = example.arrivals[0].span
             window_s = self.settings.features.window_s
-            crop.events.append((held_out, replace(example, recording=example.recording.cut(start - window_s, end + window_s))))
+            crop.events.append(
+                (
+                    held_out,
+                    replace(example, recording=example.recording.cut(start - window_s, end + window_s)),
+                )
+            )
 
     def _example(self, row: dict[str, str], samples: np.ndarray, defaults: dict[str, Any]) -> Example | None:
         interval_s = _number(row.get("trace_dt_s"))
-        rate_hz = _number(row.get("trace_sampling_rate_hz")) or (interval_s and 1 / interval_s) or float(defaults["sampling_rate"])
+        rate_hz = (
+            _number(row.get("trace_sampling_rate_hz"))
+            or (interval_s and 1 / interval_s)
+            or float(defaults["sampling_rate"])
+        )
         if not MIN_RATE_HZ <= rate_hz <= MAX_RATE_HZ:
             raise ValueError(f"its sampling rate is {rate_hz:g} Hz")
         samples = np.atleast_2d(samples.T if defaults.get("dimension_order", "CW") == "WC" else samples)
         start = _start_time(row)
         end = start + samples.shape[1] / rate_hz
         components: list[list[Segment]] = [[], [], []]
-        for code, values in zip(row.get("trace_component_order") or "".join(defaults["component_order"]), samples):
+        for code, values in zip(
+            row.get("trace_component_order") or "".join(defaults["component_order"]), samples
+        ):
             if code in _ROWS:
                 components[_ROWS[code]] = [Segment(Channel("", "", "", code), start, end, rate_hz, values)]
         features = self.settings.features
-        recording, _ = condition(components, start, end, features.sampling_rate_hz, self.settings.waveforms.bridge_s)
+        recording, _ = condition(
+            components, start, end, features.sampling_rate_hz, self.settings.waveforms.bridge_s
+        )
 
-        picks = [(match[1].upper(), _number(text)) for key, text in row.items() if (match := _ARRIVAL_COLUMN.fullmatch(key or ""))]
-        p, s = (min((start + n / rate_hz for kind, n in picks if kind == phase and n is not None), default=None) for phase in "PS")
+        picks = [
+            (match[1].upper(), _number(text))
+            for key, text in row.items()
+            if (match := _ARRIVAL_COLUMN.fullmatch(key or ""))
+        ]
+        p, s = (
+            min((start + n / rate_hz for kind, n in picks if kind == phase and n is not None), default=None)
+            for phase in "PS"
+        )
         kind = class_of(row.get("source_type") or "", self.settings.labels)
         if kind == IGNORE or not recording.valid.any():
             return None
@@ -111,17 +134,28 @@ class TraceJob:
                 row.get(key) for key in ("source_id", "source_origin_time", "source_type")
             )
             whole = [(start, end)]
-            return Example(recording, [], whole, whole) if is_noise else Example(recording, [Arrival(kind, whole[0])])
-        complete = (first if p is None else start if self.background else p - 3, first if s is None else s + 15)
+            return (
+                Example(recording, [], whole, whole)
+                if is_noise
+                else Example(recording, [Arrival(kind, whole[0])])
+            )
+        complete = (
+            first if p is None else start if self.background else p - 3,
+            first if s is None else s + 15,
+        )
         quiet = [(start, p - QUIET_BEFORE_S)] if p is not None and self.background else []
-        return Example(recording, [Arrival(kind, (first, first if s is None else s), p, s)], quiet, [complete])
+        return Example(
+            recording, [Arrival(kind, (first, first if s is None else s), p, s)], quiet, [complete]
+        )
 
 
 def _samples(file: h5py.File, trace_name: str) -> np.ndarray:
     """A name such as bucket0$7,:3,:6000 is a slice of a larger array. It is parsed, never evaluated."""
     name, _, where = trace_name.partition("$")
     index = tuple(
-        slice(*(int(bound) if bound.strip() else None for bound in part.split(":"))) if ":" in part else int(part)
+        slice(*(int(bound) if bound.strip() else None for bound in part.split(":")))
+        if ":" in part
+        else int(part)
         for part in filter(None, where.split(","))
     )
     return np.asarray(file["data"][name][index])

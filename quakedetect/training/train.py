@@ -39,7 +39,9 @@ class Outcome:
     trade_off: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))
 
 
-def train(paths: Sequence[Path], output: Path, settings: Settings, init: str | None, workers: Workers) -> Outcome:
+def train(
+    paths: Sequence[Path], output: Path, settings: Settings, init: str | None, workers: Workers
+) -> Outcome:
     start = load_model(init) if init else None
     if output.resolve() in [path.resolve() for path in paths] or output.is_dir():
         raise InputError(f"-o {output} is an input or a folder; give the model a file name of its own")
@@ -79,7 +81,11 @@ class _Training:
         extra = [self.replay.stream(network, held_out, *classes) for held_out in (False, True)]
         # However much new data there is, a third of each batch rehearses the old.
         repeats = max(1, round(len(own[0].blocks) / (2 * len(extra[0].blocks)))) if extra[0] else 0
-        return own[0] + BagStream([*extra[0].blocks] * repeats), own[1] + extra[1], own[1].of_source(Source.RECORDED)
+        return (
+            own[0] + BagStream([*extra[0].blocks] * repeats),
+            own[1] + extra[1],
+            own[1].of_source(Source.RECORDED),
+        )
 
     def detector_model(self, paths: Sequence[Path]) -> Model:
         start, say, features = self.start, self.outcome.lines.append, self.features.settings
@@ -88,8 +94,9 @@ class _Training:
         present = [classes[label] for label in np.unique(training.table["label"])]
         if not start and (len(present) < 2 or present[0] != classes[0]):
             raise InputError(
-                f"{paths[0]} has {'only ' + ' and '.join(present) if present else 'no'} bags to train on, and a new "
-                "model needs noise and events; add a feature file with the other, or use --init bundled"
+                f"{paths[0]} has {'only ' + ' and '.join(present) if present else 'no'} bags to train on, "
+                "and a new model needs noise and events; add a feature file with the other, "
+                "or use --init bundled"
             )
         if not training:
             raise InputError(f"{paths[0]} has no bags to train on; lower extract.validation_fraction")
@@ -105,14 +112,21 @@ class _Training:
             enough = verdicts.noise_days * self.settings.train.false_alarms_per_day >= 1
             threshold = chosen if enough else max(chosen, threshold)
             say(
-                f"detector threshold {threshold:.3f}: {verdicts.false_alarms_per_day(threshold):.1f} false alarms "
-                f"per station-day in {24 * verdicts.noise_days:.2f} h of validation noise"
+                f"detector threshold {threshold:.3f}: {verdicts.false_alarms_per_day(threshold):.1f} "
+                f"false alarms per station-day in {24 * verdicts.noise_days:.2f} h of validation noise"
             )
         else:
             say(f"detector threshold {threshold:.3f}, unchecked: there is no validation noise")
         for label, name in enumerate(classes[1:], 1):
             count = int((verdicts.table["label"] == label).sum())
-            say(f"recall of {name}: " + (f"{verdicts.recall(threshold, label):.3f} of {count} validation bags" if count else "unknown, none held out"))
+            say(
+                f"recall of {name}: "
+                + (
+                    f"{verdicts.recall(threshold, label):.3f} of {count} validation bags"
+                    if count
+                    else "unknown, none held out"
+                )
+            )
         if start:
             before = widened_detector(start, classes, default_preference(len(classes)))
             self._compare("detector", before, detector, held_out, widen)
@@ -124,27 +138,39 @@ class _Training:
         own = self.features.stream("picker", False).table["label"]
         has_picks, has_noise = bool((own > 0).any()), bool((own == 0).any())
         # Noise alone says what not to pick. Beside events without picks, it is only their background.
-        if not (has_picks and has_noise or model.picker and (has_picks or (has_noise and len(self.features.classes) == 1))):
-            self.outcome.lines.append("picker: kept as it was" if model.picker else "picker: none, as there are no picks")
+        if not (
+            (has_picks and has_noise)
+            or (model.picker and (has_picks or (has_noise and len(self.features.classes) == 1)))
+        ):
+            self.outcome.lines.append(
+                "picker: kept as it was" if model.picker else "picker: none, as there are no picks"
+            )
             return model
         picker, self.outcome.histories["picker"] = train_picker(
             (training, validation), model.features, self.settings.train, model.picker, self.rng
         )
         p, s, _ = picker.interval_scales
-        self.outcome.lines.append(f"picker threshold {picker.threshold:.2f}; intervals scaled by {p:.2f} (P) and {s:.2f} (S)")
+        self.outcome.lines.append(
+            f"picker threshold {picker.threshold:.2f}; intervals scaled by {p:.2f} (P) and {s:.2f} (S)"
+        )
         if model.picker:
-            self._compare("picker", model.picker.network, picker.network, held_out, picker_view(model.features))
+            self._compare(
+                "picker", model.picker.network, picker.network, held_out, picker_view(model.features)
+            )
         return replace(model, picker=picker)
 
     def _compare(self, name: str, before: Network, after: Network, held_out: BagStream, view: View) -> None:
         if not held_out:
-            self.outcome.lines.append(f"{name}: cannot be compared with its starting point, as nothing was held out")
+            self.outcome.lines.append(
+                f"{name}: cannot be compared with its starting point, as nothing was held out"
+            )
             return
         objective = Objective(mixture_weight=0)
         old, new = (mean_loss(network, objective, map(view, held_out.parts())) for network in (before, after))
         verdict = "better" if new < _REAL_GAIN * old - 1e-3 else "NO BETTER"
         self.outcome.lines.append(
-            f"{name}: {verdict} than its starting point on {len(held_out.table)} held-out bags (loss {old:.4f} -> {new:.4f})"
+            f"{name}: {verdict} than its starting point on {len(held_out.table)} held-out bags "
+            f"(loss {old:.4f} -> {new:.4f})"
         )
 
     def _list_suspects(self, detector: Network, classes: Sequence[str]) -> None:
@@ -155,7 +181,12 @@ class _Training:
         stations = [block.stations[number] for block in noise.blocks for number in block.table["station"]]
         scores = np.where(verdicts.is_noise, verdicts.scores, 0)
         if count := int((scores > _SUSPECT_PROBABILITY).sum()):
-            self.outcome.lines.append(f"{count} noise bags look like unlabelled earthquakes; label them or mark them 'ignore':")
+            self.outcome.lines.append(
+                f"{count} noise bags look like unlabelled earthquakes; label them or mark them 'ignore':"
+            )
         for bag in np.argsort(-scores, kind="stable")[: min(count, 20)]:
             time, size = verdicts.table[["time", "size"]][bag]
-            self.outcome.lines.append(f"  {stations[bag]} {iso(time)} for {size * verdicts.hop_s:.0f} s, probability {scores[bag]:.3f}")
+            self.outcome.lines.append(
+                f"  {stations[bag]} {iso(time)} for {size * verdicts.hop_s:.0f} s, "
+                f"probability {scores[bag]:.3f}"
+            )

@@ -65,7 +65,9 @@ class Instrument(NamedTuple):
 
     def channel_for(self, phase: str, has_data: Iterable[bool]) -> Channel:
         """The channel that a pick is credited to: P to the vertical and S to a horizontal, if present."""
-        present = [(row == 0, channel) for row, (channel, ok) in enumerate(zip(self, has_data)) if channel and ok]
+        present = [
+            (row == 0, channel) for row, (channel, ok) in enumerate(zip(self, has_data)) if channel and ok
+        ]
         return max(present, key=lambda entry: entry[0] == (phase == "P"))[1]
 
 

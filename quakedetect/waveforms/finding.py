@@ -33,7 +33,9 @@ def find_files(inputs: Iterable[str], skip_folder: str = "") -> tuple[dict[str, 
             problems.append(f"{path}: {error.strerror}")
 
     for given in inputs:
-        paths = [given] if os.path.exists(given) else sorted(glob.glob(os.path.expanduser(given), recursive=True))
+        paths = (
+            [given] if os.path.exists(given) else sorted(glob.glob(os.path.expanduser(given), recursive=True))
+        )
         if not paths:
             problems.append(f"{given}: no such file or folder")
         for root in paths:

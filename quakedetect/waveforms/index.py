@@ -87,7 +87,9 @@ def _index_miniseed(path: str, data: mmap.mmap, earlier: Sequence[Holding]) -> F
             continue
         segments, damage = miniseed.parse(slab, with_samples=False)
         entries += [(segment.channel, _extent(segment, place)) for segment in segments]
-        entries += [(d.channel, (d.start, d.end, 0.0, *place, FAULTS.index(d.reason))) for d in damage if d.channel]
+        entries += [
+            (d.channel, (d.start, d.end, 0.0, *place, FAULTS.index(d.reason))) for d in damage if d.channel
+        ]
         # A file that is still being written ends in mid-record; a later run finds the rest.
         if any(d.reason != miniseed.TRUNCATED or end < len(data) for d in damage):
             problem = "has damaged records"
@@ -109,11 +111,17 @@ def _index_other(path: str, data: mmap.mmap) -> FileIndex:
                     return _index_sac(path, data)
                 place = (0, len(data), xxhash.xxh3_64_intdigest(data))
                 segments = read_whole(path, name, place[2])
-                return _by_day(path, name, [(segment.channel, _extent(segment, place)) for segment in segments])
+                return _by_day(
+                    path, name, [(segment.channel, _extent(segment, place)) for segment in segments]
+                )
             except Exception as error:  # and so do the readers
                 return FileIndex(path, problem=f"is not readable as {name}: {' '.join(str(error).split())}")
-        if _WIN_START.match(data) and buffered_load_entry_point("obspy", "obspy.plugin.waveform.WIN", "isFormat")(path):
-            reason = "is WIN, which ObsPy reads with gaps closed up and JST taken as UTC; convert it to miniSEED"
+        if _WIN_START.match(data) and buffered_load_entry_point(
+            "obspy", "obspy.plugin.waveform.WIN", "isFormat"
+        )(path):
+            reason = (
+                "is WIN, which ObsPy reads with gaps closed up and JST taken as UTC; convert it to miniSEED"
+            )
             return FileIndex(path, problem=reason)
     named_as_data = re.search(r"\.(mseed|miniseed|ms|sac|\d{4}\.\d{3})$", path, re.IGNORECASE)
     return FileIndex(path, problem="holds no readable waveforms" if named_as_data else "")
@@ -129,7 +137,9 @@ def _index_sac(path: str, data: mmap.mmap) -> FileIndex:
     entries = []
     for first in range(0, count, miniseed.SLAB_BYTES):
         last = min(first + miniseed.SLAB_BYTES, count)
-        part = whole._replace(start=whole.start + first / whole.rate_hz, end=whole.start + last / whole.rate_hz)
+        part = whole._replace(
+            start=whole.start + first / whole.rate_hz, end=whole.start + last / whole.rate_hz
+        )
         offset, size = _SAC_HEADER_BYTES + 4 * first, 4 * (last - first)
         digest = xxhash.xxh3_64_intdigest(data[offset : offset + size])
         entries.append((whole.channel, _extent(part, (offset, size, digest))))
@@ -186,5 +196,3 @@ def extents_of(holdings: Iterable[Holding], start: float, end: float) -> Iterato
         inside = extents[(extents["start"] < end) & (extents["end"] > start)]
         if len(inside):
             yield holding, inside
-
-

@@ -57,7 +57,7 @@ def parse(data: bytes, with_samples: bool) -> tuple[list[Segment], list[Damage]]
                 damage.append(_after(segments, TRUNCATED if len(data) - start < 64 else "damaged record"))
         except ValueError:
             reason = TRUNCATED if start + record.reclen > len(data) else "damaged record"
-            if 0 < record.samprate and record.samplecnt:
+            if record.samprate > 0 and record.samplecnt:
                 begins = record.starttime_seconds
                 span = (begins, begins + record.samplecnt / record.samprate)
                 damage.append(Damage(_channel(record.sourceid), *span, reason))

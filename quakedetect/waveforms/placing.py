@@ -47,7 +47,9 @@ def place(segments: Sequence[Segment], start: float, end: float, resolution_hz: 
     for (rate_hz, lag), members in sorted(pieces.items()):
         first = min(index for index, _ in members)
         length = max(index + len(samples) for index, samples in members) - first
-        dtype = np.result_type(np.int32 if members[0][1].dtype.kind in "iu" else np.float32, *{s.dtype for _, s in members})
+        dtype = np.result_type(
+            np.int32 if members[0][1].dtype.kind in "iu" else np.float32, *{s.dtype for _, s in members}
+        )
         strip = Strip(rate_hz, lag / resolution_hz, first, np.zeros(length, dtype), np.zeros(length, bool))
         for index, samples in members:
             where = slice(index - first, index - first + len(samples))

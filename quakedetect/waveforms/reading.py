@@ -28,12 +28,14 @@ class Archive:
     damaged_paths: set[str] = field(default_factory=set)  # files whose samples failed to decode
 
     def within(self, start: float, end: float) -> "Archive":
-        holdings = [holding._replace(extents=inside) for holding, inside in extents_of(self.holdings, start, end)]
+        holdings = [
+            holding._replace(extents=inside) for holding, inside in extents_of(self.holdings, start, end)
+        ]
         return Archive(holdings, self.memory)
 
     def spans(self, start: float, end: float) -> dict[Channel, list[Span]]:
         """When each channel has readable data, by the index. Any channel may be looked up."""
-        found = defaultdict(list)
+        found: dict[Channel, list[Span]] = defaultdict(list)
         for holding, extents in extents_of(self.holdings, start, end):
             found[holding.channel] += extents[extents["fault"] == 0][["start", "end"]].tolist()
         return defaultdict(list, {channel: union(spans, slack=0.03) for channel, spans in found.items()})

@@ -42,7 +42,9 @@ class Recording:
     def has_data(self, frames: np.ndarray) -> np.ndarray:
         """Whether any component is valid in these absolute frames."""
         local = frames - self.first_frame
-        return (local >= 0) & (local < self.n_frames) & self.valid.take(local, axis=1, mode="clip").any(axis=0)
+        return (
+            (local >= 0) & (local < self.n_frames) & self.valid.take(local, axis=1, mode="clip").any(axis=0)
+        )
 
     def cut(self, start: float, end: float) -> "Recording":
         first = min(max(0, math.floor(start / self.frame_s) - self.first_frame), self.n_frames)

@@ -26,7 +26,9 @@ class StationData:
         self, instrument: Instrument, start: float, end: float, rate_hz: int
     ) -> tuple[Recording, list[ChannelState]]:
         found = [self.archive.read(channel, start, end) if channel else ([], []) for channel in instrument]
-        recording, states = condition([segments for segments, _ in found], start, end, rate_hz, self.settings.bridge_s)
+        recording, states = condition(
+            [segments for segments, _ in found], start, end, rate_hz, self.settings.bridge_s
+        )
         for state, (_, damage) in zip(states, found):
             state.damage = damage
         return recording, states

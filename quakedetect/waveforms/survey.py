@@ -29,7 +29,11 @@ def index_files(jobs: Iterable[Job], count: int, workers: Workers) -> Iterator[l
                 advance(len(batch))
                 yield result
         for [(path, _)], result in workers.run(_index_batch, ([job] for job in failed)):
-            yield [FileIndex(path, problem=f"could not be read: {result}", retry=True)] if isinstance(result, Exception) else result
+            yield (
+                [FileIndex(path, problem=f"could not be read: {result}", retry=True)]
+                if isinstance(result, Exception)
+                else result
+            )
 
 
 def _index_batch(jobs: Sequence[Job]) -> list[FileIndex]:
@@ -69,8 +73,10 @@ class Survey:
         return {site: archive for site, archive in archives.items() if archive.holdings}
 
     def spans(self) -> dict[Site, list[Span]]:
-        found = defaultdict(list)
+        found: dict[Site, list[Span]] = defaultdict(list)
         for sites in self._days.values():
             for site, holdings in sites.items():
-                found[site] += union((s for h in holdings for s in h.extents[["start", "end"]].tolist()), slack=1)
+                found[site] += union(
+                    (s for h in holdings for s in h.extents[["start", "end"]].tolist()), slack=1
+                )
         return {site: union(found[site], slack=1) for site in self.sites}

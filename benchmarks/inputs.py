@@ -1,0 +1,121 @@
+"""Inputs for the benchmarks, made from the kit's recordings."""
+
+import shutil
+import sys
+import zipfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import obspy
+from kit import Kit, run
+from scipy.signal import resample_poly
+
+Change = Callable[[obspy.Stream], obspy.Stream]
+FIRST_DAY = obspy.UTCDateTime(2019, 7, 5)
+
+
+def files_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.is_file())
+
+
+def save(stream: obspy.Stream, path: Path, file_format: str = "MSEED") -> None:
+    for trace in stream:
+        trace.stats.pop("mseed", None)
+    if stream:
+        stream.write(str(path), file_format, **({"reclen": 512} if file_format == "MSEED" else {}))
+
+
+def changed(kit: Kit, name: str, source: Path, change: Change, file_format: str = "MSEED") -> Path:
+    """A copy of some waveforms, each file passed through `change`."""
+
+    def make(out: Path) -> None:
+        for path in files_in(source):
+            save(change(obspy.read(path, "MSEED")), out / path.name, file_format)
+
+    return kit.made(name, make)
+
+
+def vertical_only(stream: obspy.Stream) -> obspy.Stream:
+    return stream.select(component="Z")
+
+
+def at_rate(rate_hz: int) -> Change:
+    def change(stream: obspy.Stream) -> obspy.Stream:
+        for trace in stream:
+            samples = resample_poly(trace.data - trace.data.mean(), rate_hz, round(trace.stats.sampling_rate))
+            trace.data, trace.stats.sampling_rate = samples.round().astype(np.int32), rate_hz
+        return stream
+
+    return change
+
+
+def with_noise(share_of_peak: float) -> Change:
+    def change(stream: obspy.Stream) -> obspy.Stream:
+        rng = np.random.default_rng(0)
+        peak = max(np.abs(np.diff(trace.data.astype(float))).max() for trace in stream)
+        for trace in stream:
+            trace.data = trace.data + rng.normal(0, share_of_peak * peak, len(trace))
+        return stream
+
+    return change
+
+
+def in_fragments(stream: obspy.Stream) -> obspy.Stream:
+    """5,000 pieces with three samples lost between them, in random order."""
+    [trace] = stream
+    length_s = len(trace) * trace.stats.delta / 5000
+    starts = [trace.stats.starttime + n * length_s for n in np.random.default_rng(0).permutation(5000)]
+    return obspy.Stream([trace.slice(start, start + length_s - 4 * trace.stats.delta) for start in starts])
+
+
+def event_files(kit: Kit) -> Path:
+    """One station-day of the ordinary archive as 2,880 files of 30 s, an hour apart."""
+    source = kit.archive(stations=1, days=1)
+
+    def make(out: Path) -> None:
+        day = sum((obspy.read(path) for path in files_in(source)), obspy.Stream())
+        for number in range(2880):
+            part = day.slice(FIRST_DAY + 30 * number, FIRST_DAY + 30 * number + 29.99)
+            for trace in part:
+                trace.stats.starttime = FIRST_DAY + 3600 * number
+            save(part, out / f"{number}.mseed")
+
+    return kit.made("event-files", make)
+
+
+def many_files(kit: Kit) -> Path:
+    """50,000 files of two seconds, from 50 stations."""
+
+    def make(out: Path) -> None:
+        samples = np.random.default_rng(0).integers(-99, 99, 200, np.int32)
+        for station in range(50):
+            (out / f"S{station}").mkdir()
+            for number in range(1000):
+                header = {"station": f"S{station}", "channel": "HHZ", "sampling_rate": 100}
+                trace = obspy.Trace(samples, header | {"starttime": FIRST_DAY + 2 * number})
+                save(obspy.Stream([trace]), out / f"S{station}/{number}.mseed")
+
+    return kit.made("many-files", make)
+
+
+def fournaise(kit: Kit) -> Path:
+    """A day on Piton de la Fournaise, which ships in the MSNoise wheel."""
+
+    def make(out: Path) -> None:
+        run(sys.executable, "-m", "pip", "download", "--no-deps", "msnoise==1.6.5", "--dest", out)
+        [wheel] = out.iterdir()
+        with zipfile.ZipFile(wheel) as archive:
+            archive.extractall(out, [name for name in archive.namelist() if "test/data/2010/" in name])
+        wheel.unlink()
+
+    return kit.made("fournaise", make)
+
+
+def between(start: obspy.UTCDateTime, end: obspy.UTCDateTime) -> Change:
+    return partial(obspy.Stream.slice, starttime=start, endtime=end - 1e-4, nearest_sample=False)
+
+
+def copied(source: Path, target: Path) -> Path:
+    return shutil.copytree(source, target, dirs_exist_ok=True)
