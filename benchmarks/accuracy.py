@@ -90,7 +90,9 @@ def _nearest(events: list[dict[str, str]], time: float) -> dict[str, str]:
 def _apart_km(event: dict[str, str], latitude: float, longitude: float) -> float | str:
     if not event["latitude"]:
         return "unlocated"
-    return round(float(distance_km(float(event["latitude"]), float(event["longitude"]), latitude, longitude)), 1)
+    return round(
+        float(distance_km(float(event["latitude"]), float(event["longitude"]), latitude, longitude)), 1
+    )
 
 
 def small_networks(kit: Kit) -> Iterator[Row]:
@@ -105,13 +107,21 @@ def small_networks(kit: Kit) -> Iterator[Row]:
         for time in times:
             event = _nearest(events, seconds(time))
             apart = _apart_km(event, 48.047, 11.646) if name == "unterhaching" else ""
-            yield {"set": name, "events": len(events), "onset": time, "listed": event["time"], "km off": apart}
+            yield {
+                "set": name,
+                "events": len(events),
+                "onset": time,
+                "listed": event["time"],
+                "km off": apart,
+            }
 
 
 def magnitudes(kit: Kit) -> Iterator[Row]:
     """Five regional events on five 20 Hz stations, against the agency's origins and ML."""
     folder = ROOT / "sample_data/grsn"
-    events = read_rows(kit.detect(folder / "waveforms", "--stations", folder / "stations.xml")[0] / "events.csv")
+    events = read_rows(
+        kit.detect(folder / "waveforms", "--stations", folder / "stations.xml")[0] / "events.csv"
+    )
     excesses = []
     for truth in read_rows(folder / "events.csv"):
         event = _nearest(events, seconds(truth["time"]))

@@ -1,6 +1,5 @@
 """Inputs for the benchmarks, made from the kit's recordings."""
 
-import shutil
 import sys
 import zipfile
 from collections.abc import Callable
@@ -17,7 +16,7 @@ FIRST_DAY = obspy.UTCDateTime(2019, 7, 5)
 
 
 def files_in(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.rglob("*") if path.is_file())
+    return sorted(path for path in folder.rglob("*") if path.is_file() and path.suffix != ".csv")
 
 
 def save(stream: obspy.Stream, path: Path, file_format: str = "MSEED") -> None:
@@ -115,7 +114,3 @@ def fournaise(kit: Kit) -> Path:
 
 def between(start: obspy.UTCDateTime, end: obspy.UTCDateTime) -> Change:
     return partial(obspy.Stream.slice, starttime=start, endtime=end - 1e-4, nearest_sample=False)
-
-
-def copied(source: Path, target: Path) -> Path:
-    return shutil.copytree(source, target, dirs_exist_ok=True)

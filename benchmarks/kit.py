@@ -37,7 +37,9 @@ def run(*command: object) -> Cost:
         "print(use.ru_utime + use.ru_stime, use.ru_maxrss / 1024); sys.exit(code)"
     )
     began = time.perf_counter()
-    done = subprocess.run([sys.executable, "-Sc", launcher, *map(str, command)], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-Sc", launcher, *map(str, command)], capture_output=True, text=True
+    )
     wall_s = time.perf_counter() - began
     if done.returncode:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
@@ -71,7 +73,9 @@ class Kit:
     def archive(self, activity: str = "ordinary", stations: int = 4, days: int = 2) -> Path:
         options = ("--activity", activity, "--stations", stations, "--days", days)
         tool = self.data.parent / "tools/make_archive.py"
-        return self.made(f"{activity}-{stations}x{days}", lambda out: run(sys.executable, tool, out, *options))
+        return self.made(
+            f"{activity}-{stations}x{days}", lambda out: run(sys.executable, tool, out, *options)
+        )
 
     def config(self, settings: Mapping[str, object]) -> tuple[str, Path]:
         path = self.work / "config.yaml"

@@ -36,8 +36,8 @@ labels:
   origin_bag_s: 60.0
   # Least time after a label before background begins.
   guard_s: 60.0
-  # Added to P picks that are known to be early.
-  p_delay_s: 0.0
+  # Added to P and to S picks that are known to be early.
+  pick_delays_s: [0.0, 0.0]
 
 # How labels and waveforms become bags.
 extract:
@@ -67,10 +67,12 @@ train:
     updates: 2000
     # Bags in a mini-batch.
     batch_bags: 256
-    # Peak rate; fine-tuning takes a fifth of it.
+    # Peak rate; fine-tuning known classes takes a fifth.
     learning_rate: 0.002
     # Shrinkage per unit of learning rate.
     weight_decay: 0.1
+    # Noise added to the features in each mini-batch, against overfitting.
+    input_noise: 0.2
     # Stop after this many of the 20 checks bring no gain.
     patience: 10
     # Class -> weight in the loss; others weigh 1.
@@ -86,10 +88,12 @@ train:
     updates: 2000
     # Bags in a mini-batch.
     batch_bags: 256
-    # Peak rate; fine-tuning takes a fifth of it.
+    # Peak rate; fine-tuning known classes takes a fifth.
     learning_rate: 0.002
     # Shrinkage per unit of learning rate.
     weight_decay: 0.1
+    # Noise added to the features in each mini-batch, against overfitting.
+    input_noise: 0.2
     # Stop after this many of the 20 checks bring no gain.
     patience: 10
     # Class -> weight in the loss; others weigh 1.
@@ -112,11 +116,11 @@ scan:
   # null takes the model's.
   pick_threshold: null
   # Weaker picks, down to this, are listed only if a located event claims them.
-  support_threshold: 0.2
+  support_threshold: 0.1
   # The picker runs near windows above this event probability.
   gate_threshold: 0.1
-  # Data in memory at once. Changes no result.
-  chunk_s: 3600.0
+  # Data in memory at once, at 100 Hz. Changes no result.
+  chunk_s: 10800.0
 
 # How picks and triggers become events.
 catalog:

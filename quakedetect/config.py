@@ -15,6 +15,7 @@ FRAME_SAMPLES = 10
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
 Probability = Annotated[float, Meta(gt=0, lt=1)]
 Count = Annotated[int, Meta(ge=0, le=100_000_000)]
+Delay = Annotated[float, Meta(ge=-5, le=5)]
 Seconds = Annotated[float, Meta(ge=0, le=86400)]
 
 
@@ -89,7 +90,9 @@ class LabelSettings(Section, frozen=True):
     ] = {}
     origin_bag_s: Annotated[Seconds, _about("Length of the bag after an origin with no travel time.")] = 60.0
     guard_s: Annotated[Seconds, _about("Least time after a label before background begins.")] = 60.0
-    p_delay_s: Annotated[float, _about("Added to P picks that are known to be early.", ge=-5, le=5)] = 0.0
+    pick_delays_s: Annotated[
+        tuple[Delay, Delay], _about("Added to P and to S picks that are known to be early.")
+    ] = (0.0, 0.0)
 
     def __post_init__(self) -> None:
         try:
@@ -129,7 +132,7 @@ class NetworkSettings(Section, frozen=True):
     )
     updates: Annotated[int, _about("Most weight updates.", ge=1)] = 2000
     batch_bags: Annotated[int, _about("Bags in a mini-batch.", ge=1, le=100_000)] = 256
-    learning_rate: Annotated[Positive, _about("Peak rate; fine-tuning takes a fifth of it.")] = 0.002
+    learning_rate: Annotated[Positive, _about("Peak rate; fine-tuning known classes takes a fifth.")] = 0.002
     weight_decay: Annotated[float, _about("Shrinkage per unit of learning rate.", ge=0, le=100)] = 0.1
     input_noise: Annotated[
         float, _about("Noise added to the features in each mini-batch, against overfitting.", ge=0, le=5)
@@ -161,11 +164,13 @@ class ScanSettings(Section, frozen=True):
     pick_threshold: Annotated[Probability | None, _about("null takes the model's.")] = None
     support_threshold: Annotated[
         Probability, _about("Weaker picks, down to this, are listed only if a located event claims them.")
-    ] = 0.2
+    ] = 0.1
     gate_threshold: Annotated[
         float, _about("The picker runs near windows above this event probability.", ge=0, lt=1)
     ] = 0.1
-    chunk_s: Annotated[float, _about("Data in memory at once. Changes no result.", ge=60, le=86400)] = 3600.0
+    chunk_s: Annotated[
+        float, _about("Data in memory at once, at 100 Hz. Changes no result.", ge=60, le=86400)
+    ] = 10800.0
 
 
 class VelocityLayer(Section, frozen=True):

@@ -1,5 +1,6 @@
 """Running tasks here, on a process pool or on Dask, with bounded work in flight."""
 
+import ctypes
 import multiprocessing
 import os
 import signal
@@ -16,6 +17,7 @@ from threadpoolctl import ThreadpoolController
 
 from quakedetect.errors import InputError, QuakeDetectError
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
@@ -103,7 +105,7 @@ class Workers:
             return self._client.get_executor(pure=False)  # type: ignore[no-any-return]
         # Forked workers start with every module loaded.
         context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-        return ProcessPoolExecutor(self.processes, context, initializer=_follow_parent)
+        return ProcessPoolExecutor(self.processes, context, initializer=_start_worker)
 
 
 def _numbered(job: tuple[int, Callable[[Any], Any], Any]) -> Any:
@@ -123,8 +125,12 @@ def _attempt(function: Callable[[Task], Result], task: Task) -> Result | Excepti
         return error
 
 
-def _follow_parent() -> None:
+def _start_worker() -> None:
     """Leave Ctrl-C to the driver, and never outlive it."""
+    # Else glibc hands each chunk's arrays back to the kernel, and faulting them in again costs a fifth.
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None:
+        set_option(_M_MMAP_THRESHOLD, 1 << 25)
+        set_option(_M_TRIM_THRESHOLD, 1 << 28)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:

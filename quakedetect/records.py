@@ -1,9 +1,12 @@
 """What scanning finds at a station, and what the catalog makes of it."""
 
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from quakedetect.waveforms.channels import Channel, Site
 
+BLOCK_S, BLOCK_PADDING_S = 1200.0, 300.0  # events are made in blocks on an absolute grid
+NORMAL_90 = 1.645  # half-width of a 90% interval, in standard deviations
 LOUD = "unknown"  # the type of a trigger that amplitude alone raised
 
 
@@ -48,6 +51,17 @@ class Coverage(NamedTuple):
     start: float
     end: float
     reason: str  # blank when scanned
+
+
+@dataclass
+class Findings:
+    """All that scanning made of a span of one station."""
+
+    picks: list[Pick] = field(default_factory=list)
+    triggers: list[Trigger] = field(default_factory=list)
+    coverage: list[Coverage] = field(default_factory=list)
+    n_bridged_gaps: int = 0
+    damaged_paths: set[str] = field(default_factory=set)
 
 
 class Claim(NamedTuple):

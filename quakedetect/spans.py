@@ -63,5 +63,7 @@ def contains(spans: Iterable[Span], points: np.ndarray) -> np.ndarray:
 
 def runs(mask: np.ndarray) -> np.ndarray:
     """The (first, past the last) indices of each run of True, shape (runs, 2)."""
-    fenced = np.concatenate(([False], mask, [False]))
-    return np.flatnonzero(fenced[1:] != fenced[:-1]).reshape(-1, 2)
+    edges = np.flatnonzero(mask[1:] != mask[:-1]) + 1
+    return np.concatenate((np.flatnonzero(mask[:1]), edges, np.flatnonzero(mask[-1:]) + len(mask))).reshape(
+        -1, 2
+    )

@@ -7,14 +7,15 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from quakedetect.catalog.assembly import BLOCK_PADDING_S, BLOCK_S, BlockJob, ModelTraits
+from quakedetect.catalog.assembly import BlockJob, ModelTraits
+from quakedetect.catalog.detections import LULL_HOPS, continues
 from quakedetect.config import Settings
 from quakedetect.errors import QuakeDetectError
 from quakedetect.executors import Workers
 from quakedetect.model import Model
 from quakedetect.progress import log, progress, some
-from quakedetect.records import Trigger
-from quakedetect.scanning.chunks import Findings, ScanJob
+from quakedetect.records import BLOCK_PADDING_S, BLOCK_S, Findings, Trigger
+from quakedetect.scanning.chunks import ScanJob
 from quakedetect.scanning.instrument import Scanner
 from quakedetect.spans import DAY_S, Span, intersect, split, subtract
 from quakedetect.store.events import EventStore, padded
@@ -70,6 +71,8 @@ class Updater:
             for site, span in Ledger(self.database).pending()
             for part in split(intersect([span], [wanted]), _JOB_S)
         ]
+        if spans and self.workers.processes:
+            self.scanner.warm_up()
         with progress(
             "scanning", sum(end - start for _, (start, end) in spans) / 3600, "station-hours"
         ) as advance:
@@ -176,7 +179,7 @@ class Updater:
         features = self.model.features
         return BlockJob(
             block,
-            findings.picks(start, end),
+            findings.picks(start, end, with_weak=bool(self.stations)),
             self._triggers(findings, start, end),
             working,
             Stations(epoch for own in epochs.values() for epoch in own),
@@ -192,12 +195,12 @@ class Updater:
         """Those of a padded block, and those that carry a long event on beyond it."""
         triggers, horizon = findings.triggers(start, end), end
         reach = {trigger[:2]: end - BLOCK_PADDING_S for trigger in triggers}
-        slack_s, fresh = 3 * self.model.features.hop_s + 4, triggers
+        hop_s, fresh = self.model.features.hop_s, triggers
         while horizon < end + LONGEST_EVENT_S:
             for trigger in fresh:
-                if min(trigger.time, trigger.onset or trigger.time) <= reach[trigger[:2]] + slack_s:
+                if continues(trigger, reach[trigger[:2]], hop_s):
                     reach[trigger[:2]] = max(reach[trigger[:2]], trigger.end)
-            ongoing = {site for site, until in reach.items() if until + slack_s >= horizon}
+            ongoing = {site for site, until in reach.items() if until + LULL_HOPS * hop_s >= horizon}
             if not ongoing:
                 break
             fresh = [

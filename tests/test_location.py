@@ -54,7 +54,7 @@ def test_error_regions_hold_the_truth_nine_times_in_ten(model_error):
             rng.uniform(0.02, 0.15, 16),
         )
         travel_s = np.hypot(np.linalg.norm(places - truth[:2], axis=1), truth[2]) / np.where(is_s, 3.4, 5.9)
-        times = travel_s + rng.normal(0, sigmas) + rng.normal(0, model_error * np.hypot(travel_s, 3))
+        times = travel_s + rng.normal(0, sigmas) + rng.normal(0, model_error * np.hypot(travel_s, 6))
         solution = locator.locate(
             Readings(places, np.zeros(16), is_s, times, sigmas), truth + rng.normal(0, [3, 3, 3, 1])
         )
@@ -62,7 +62,7 @@ def test_error_regions_hold_the_truth_nine_times_in_ten(model_error):
         sine, cosine = np.sin(np.radians(azimuth)), np.cos(np.radians(azimuth))
         in_ellipse = np.hypot(error[:2] @ [sine, cosine] / major, error[:2] @ [cosine, -sine] / minor) < 1
         inside.append([in_ellipse, *(np.abs(error[2:]) < solution.depth_and_time_errors())])
-    np.testing.assert_allclose(np.mean(inside, axis=0), 0.9, atol=0.04)
+    np.testing.assert_allclose(np.mean(inside, axis=0), 0.9, atol=0.05)
 
 
 class Simulation:

@@ -139,3 +139,12 @@ def test_stationxml_survives_being_stored():
     stations, time = read_stations(GRSN / "stations.xml"), seconds("2003-02-22")
     assert Stations.from_json(stations.to_json()).epochs == stations.epochs
     assert abs(stations.dips_deg(Site("GR", "BFO"), time, time)[Channel("GR", "BFO", "", "HHZ")]) == 90
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("sädâ-deçrälä", "utf-8"), ("sädâ-deçrälä", "cp1252"), ("滑坡", "utf-8"), ("обвал ✅", "utf-16")],
+)
+def test_class_names_keep_their_letters(tmp_path, name, encoding):
+    found = labels(tmp_path, "time,type\n" + f"2024-03-14T15:09:26,{name}\n" * 13, encoding)
+    assert {label.type for label in found} == {name}

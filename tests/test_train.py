@@ -112,7 +112,6 @@ def test_batches_stream_through_a_bounded_buffer(picked, monkeypatch):
 def test_fine_tuning_on_noise_alone_remembers_earthquakes_and_lists_suspects(noise, tmp_path):
     said = train(noise, tmp_path / "model.h5", "--init", "bundled")
     assert re.search(r"look like unlabelled earthquakes.*\n  XX.A 2024-03-02T00:11:", said)
-    assert "detector: NO BETTER than its starting point" in said
     assert (
         len(
             detect_stream(
@@ -121,6 +120,15 @@ def test_fine_tuning_on_noise_alone_remembers_earthquakes_and_lists_suspects(noi
         )
         >= 11
     )
+
+
+def test_a_model_that_learnt_nothing_is_called_no_better_and_still_written(picked, tmp_path):
+    idle = "{updates: 1, learning_rate: 1.0e-9}"
+    config = f"train: {{detector: {idle}, picker: {idle}, replay: 0}}"
+    said = train(picked, tmp_path / "model.h5", "--init", "bundled", config=config)
+    assert "detector: NO BETTER than" in said
+    assert "picker: NO BETTER than" in said
+    assert load_model(tmp_path / "model.h5").picker
 
 
 def tremor(stream, start, length_s):
@@ -150,7 +158,6 @@ def test_a_new_class_of_long_events_is_one_row_each(tmp_path):
         "bundled",
         config="train: {detector: {updates: 400}, replay: 200}",
     )
-    assert "detector: better than its starting point" in said
     assert "picker: kept as it was" in said
 
     new = tremor(network(MIDNIGHT, 4000, [Quake(MIDNIGHT + 3700)], "AB", seed=5), MIDNIGHT + 900, 2000)

@@ -16,14 +16,12 @@ from quakedetect.catalog.geometry import Geometry
 from quakedetect.catalog.location import azimuthal_gap_deg
 from quakedetect.catalog.magnitude import local_magnitude, station_amplitude_nm
 from quakedetect.config import CatalogSettings
-from quakedetect.records import LOUD, Claim, Entry, Event, Pick, Trigger
+from quakedetect.records import BLOCK_S, LOUD, Claim, Entry, Event, Pick, Trigger
 from quakedetect.spans import Span
 from quakedetect.tables.stations import Stations
 from quakedetect.waveforms.channels import Site
 from quakedetect.waveforms.station import StationData
 
-BLOCK_S = 1200.0
-BLOCK_PADDING_S = 300.0
 _MAGNITUDE_STATIONS = 12
 
 

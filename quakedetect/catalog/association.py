@@ -6,20 +6,20 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
+from quakedetect.catalog import evidence
 from quakedetect.catalog.geometry import Geometry
-from quakedetect.catalog.location import NORMAL_90, Locator, Readings, Solution
+from quakedetect.catalog.location import Locator, Readings, Solution
 from quakedetect.catalog.proposals import longest_travel_s, pick_tolerance_s, propose, repeats, search_box_km
 from quakedetect.config import CatalogSettings, VelocityLayer
-from quakedetect.records import Claim, Pick
+from quakedetect.records import NORMAL_90, Claim, Pick
 from quakedetect.spans import Span
 from quakedetect.waveforms.channels import Site
 
 _FEWEST_STATIONS = 3
-_OUTLIER_SIGMAS = 3.5
-_PICKED_NEAR, _PICKED_FAR = 0.75, 0.12  # chances that a phase is picked within an event's range, and beyond
 _REGIONAL_KM, _MOHO_KM, _MANTLE_VP_KM_S = 250.0, 33.0, 8.0
-_RATE_WINDOW_S = 120.0
-_CHANCE_ODDS = 1.0  # log odds against one chance event in an hour
+_NEIGHBOURS = np.array([(0, 0, 0), (1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0)])
+# Log odds. The evidence is reckoned cautiously: at these, stations with scrambled clocks make few events.
+_LEAST_FOR_PICK, _LEAST_FOR_EVENT = -1.0, -2.0
 
 
 @dataclass(frozen=True)
@@ -60,18 +60,21 @@ class Associator:
         settings = _with_mantle(settings, geometry)
         self._geometry, self._settings, self._locator = geometry, settings, Locator(settings)
         self._rows = np.array([geometry.rows[pick.site] for pick in self._picks], int)
+        self._probabilities = np.array([pick.probability for pick in self._picks])
+        widths_s = np.array([max(pick.lower_s + pick.upper_s, 0.02) for pick in self._picks])
         self._readings = Readings(
             geometry.east_north_km[self._rows],
             geometry.elevation_km[self._rows],
             np.array([pick.phase == "S" for pick in self._picks], bool),
             np.array([pick.time for pick in self._picks]),
-            np.array([max(pick.lower_s + pick.upper_s, 0.02) for pick in self._picks]) / (2 * NORMAL_90),
+            widths_s / (2 * NORMAL_90 * np.sqrt(self._probabilities)),  # a doubtful pick weighs less
         )
         self._slots = 2 * self._rows + self._readings.is_s  # an event takes one pick of each
-        self._probabilities = np.array([pick.probability for pick in self._picks])
+        self._rates_hz = evidence.chance_rates_hz(self._slots, self._readings.time, self._probabilities)
         self._strong = np.array([not pick.is_weak for pick in self._picks], bool)
         self._tolerance_s = pick_tolerance_s(geometry, settings)
         self._cluster_km = 1 + 0.02 * geometry.aperture_km
+        self._volume_km3 = np.diff(search_box_km(geometry)).prod() * settings.max_depth_km
         self._found: list[Located] = []
         self._free = np.ones(len(self._picks), bool)
         self._spans = np.array(
@@ -92,18 +95,27 @@ class Associator:
             return []
         fewest = min(self._min_picks(time) for time in times[near[:: len(near) // 20 + 1]])
         starts = self._proposals(near, fewest, span[1] - span[0] + 2 * self._longest_s)
-        if not starts:
-            return []
-        places = np.array(starts)[:, :3]
-        places = places[
-            np.sort(np.unique(np.rint(places / self._cluster_km * 2), axis=0, return_index=True)[1])
-        ]
-        origins = times[near] - self._locator.travel_s(self._readings.take(near), places)
-        again = repeats(origins, self._probabilities[near], self._tolerance_s, 0.55 * fewest)
         # The best-recorded events choose their picks first.
-        for start in [*(np.append(places[place], origin) for place, origin in again), *starts]:
+        for start in [*self._repeats(np.reshape(starts, (-1, 4))[:, :3], near, fewest), *starts]:
+            self._refine(start)
+        # With their picks out of the way, weaker events show up round them.
+        places = self._places()[:, None] + self._cluster_km * _NEIGHBOURS
+        for start in self._repeats(places.reshape(-1, 3), near[self._free[near]], fewest):
             self._refine(start)
         return sorted(self._found, key=lambda event: event.solution.hypocentre[3])
+
+    def _places(self) -> np.ndarray:
+        return np.reshape([event.solution.hypocentre[:3] for event in self._found], (-1, 3))
+
+    def _repeats(self, places: np.ndarray, members: np.ndarray, fewest: int) -> list[np.ndarray]:
+        if len(members) < fewest or not len(places):
+            return []
+        _, distinct = np.unique(np.rint(2 * places / self._cluster_km), axis=0, return_index=True)
+        places = places[np.sort(distinct)]
+        travel_s = self._locator.travel_s(self._every_slot, places)
+        picks = self._slots[members], self._readings.time[members], self._probabilities[members]
+        found = repeats(travel_s, *picks, self._tolerance_s, 0.55 * fewest)
+        return [np.append(places[place], origin) for place, origin in found]
 
     def _proposals(self, members: np.ndarray, fewest: int, length_s: float) -> list[np.ndarray]:
         """PyOcto's hypocentres. In a crowd it must find more picks for each, or it would chase chance."""
@@ -143,8 +155,11 @@ class Associator:
                 break
             members = fitting
         arrivals = (start[3] + self._locator.travel_s(self._every_slot, start[:3])).reshape(-1, 2)
-        residuals, sigmas = self._locator.misfit(self._readings.take(members), start)
-        if self._log_odds(solution, members, residuals / sigmas, sigmas, arrivals) < _CHANCE_ODDS:
+        residuals, odds = self._fit(members, start)
+        place_odds = evidence.from_place(solution, self._places(), self._cluster_km, self._volume_km3)
+        if odds.clip(-0.5).sum() + place_odds + self._silence(start, members, arrivals) < _LEAST_FOR_EVENT:
+            return
+        if self._is_echo(members, start[3]):
             return
         self._free[members] = False
         east_km, north_km = (self._readings.east_north_km[members] - start[:2]).T
@@ -172,52 +187,29 @@ class Associator:
             self._readings.time, [hypocentre[3] - 1, hypocentre[3] + 1.5 * self._longest_s]
         )
         near = first + np.flatnonzero(self._free[first:end])
-        residuals, sigmas = self._locator.misfit(self._readings.take(near), hypocentre)
-        scaled = np.abs(residuals) / np.maximum(sigmas, 0.1)
-        ranked = near[np.argsort(scaled)[: np.count_nonzero(scaled < _OUTLIER_SIGMAS)]]
+        _, odds = self._fit(near, hypocentre)
+        ranked = near[np.argsort(-odds)[: np.count_nonzero(odds > _LEAST_FOR_PICK)]]
         return np.sort(ranked[np.unique(self._slots[ranked], return_index=True)[1]])
 
-    def _log_odds(
-        self,
-        solution: Solution,
-        members: np.ndarray,
-        scaled: np.ndarray,
-        sigmas: np.ndarray,
-        arrivals: np.ndarray,
-    ) -> float:
-        """The evidence for an event against unrelated picks that happen to line up.
+    def _fit(self, members: np.ndarray, hypocentre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each pick's residual, and the log odds that it belongs to the event."""
+        residuals, sigmas = self._locator.misfit(self._readings.take(members), hypocentre)
+        return residuals, evidence.from_fit(
+            residuals, sigmas, self._probabilities[members], self._rates_hz[members]
+        )
 
-        A pick counts for more the better it fits and the rarer picks are at its station. A working station
-        that stays silent counts against, heavily if stations further away have picks.
-        """
-        origin, geometry = solution.hypocentre[3], self._geometry
-        first, end = np.searchsorted(self._readings.time, [origin - _RATE_WINDOW_S, origin + _RATE_WINDOW_S])
-        others = np.bincount(self._slots[first:end], minlength=arrivals.size)[self._slots[members]] - 1
-        rates = (others.clip(0) + 0.5) / (2 * _RATE_WINDOW_S)
-        density = 0.375 / sigmas * (1 + scaled**2 / 4) ** -2.5  # Student's, with four degrees of freedom
-        fit = np.log(self._probabilities[members] * density / rates).clip(-0.5).sum()
+    def _silence(self, hypocentre: np.ndarray, members: np.ndarray, arrivals: np.ndarray) -> float:
+        picked = np.zeros(arrivals.shape, bool)
+        picked.flat[self._slots[members]] = True
+        order = np.argsort(self._geometry.distances_km(hypocentre[:2]))
+        listening = (order[(own | self._working(times))[order]] for own, times in zip(picked.T, arrivals.T))
+        return sum(evidence.from_silence(own[rows]) for own, rows in zip(picked.T, listening))
 
-        picked = np.zeros(arrivals.size, bool)
-        picked[self._slots[members]] = True
-        order = np.argsort(geometry.distances_km(solution.hypocentre[:2]))
-        presence = 0.0
-        for phase in (0, 1):
-            seen = picked[phase::2][order]
-            seen = seen[seen | self._working(arrivals[:, phase])[order]]
-            near, far = (np.log(np.where(seen, chance, 1 - chance)) for chance in (_PICKED_NEAR, _PICKED_FAR))
-            far[np.flatnonzero(seen).max(initial=0) + 4 :] = 0  # a large network's far side says nothing
-            # The event's range is the one that fits best, of those that take in half of its picks.
-            gains = np.cumsum(np.r_[0, near - far])
-            presence += far.sum() + gains[np.searchsorted(np.cumsum(np.r_[0, seen]), seen.sum() / 2) :].max()
-
-        return float(fit + presence + self._log_prior(solution))
-
-    def _log_prior(self, solution: Solution) -> float:
-        """The events expected within the solution's errors: one an hour anywhere, more near others."""
-        volume_km3 = np.diff(search_box_km(self._geometry)).prod() * self._settings.max_depth_km
-        others = np.reshape([event.solution.hypocentre[:3] for event in self._found], (-1, 3))
-        widths_km = np.sqrt(self._cluster_km**2 + np.diag(solution.covariance)[:3])
-        nearness = np.exp(-0.5 * np.square((others - solution.hypocentre[:3]) / widths_km).sum(axis=1)).sum()
-        per_km3_s = (1 / volume_km3 + nearness / np.prod(np.sqrt(2 * np.pi) * widths_km)) / 3600
-        resolved = np.linalg.slogdet(2 * np.pi * solution.covariance)[1] / 2
-        return float(min(np.log(per_km3_s) + resolved, np.log((1 + nearness) / 3600)))
+    def _is_echo(self, members: np.ndarray, origin: float) -> bool:
+        """Picks that keep close to another event's arrivals are its later phases."""
+        times, slots = self._readings.time[members], self._slots[members]
+        return any(
+            np.median(np.abs(times - event.arrivals.flat[slots])) < 1.5 * self._tolerance_s
+            for event in self._found
+            if abs(event.solution.hypocentre[3] - origin) < 5 * self._tolerance_s
+        )

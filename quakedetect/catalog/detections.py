@@ -1,7 +1,8 @@
 """Joining one station's picks and triggers into detections, one for each event that it saw."""
 
 import itertools
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from quakedetect.waveforms.channels import Site
 
 _SAME_ONSET_S = 8.0  # a traced onset is this rough
 _SAME_SHAKING_S = 4.0
+LULL_HOPS = 10
 _LONGEST_S_MINUS_P_S = 40.0
 
 
@@ -41,43 +43,36 @@ def station_detections(
     p_times = [pick.time for pick in picks if pick.phase == "P"]
     onsets = sorted(p_times + _unpicked_onsets(picks, p_times, triggers, has_picker, hop_s))
     detections = []
-    for onset, following in zip(onsets, [*onsets[1:], float("inf")]):
-        own = picks[
-            bisect_left(pick_times, onset) : bisect_left(
-                pick_times, min(following, onset + _LONGEST_S_MINUS_P_S)
-            )
-        ]
-        p, s = ([pick for pick in own if pick.phase == phase][:1] for phase in "PS")
-        end = s[0].time + (s[0].time - onset) / 2 + 1 if s else onset + 1
-        fired = []
-        for position in range(bisect_left(trigger_times, onset - 2 * hop_s), len(triggers)):
+    for onset, following in itertools.pairwise([*onsets, float("inf")]):
+        last = bisect_left(pick_times, min(following, onset + _LONGEST_S_MINUS_P_S))
+        firsts = {pick.phase: pick for pick in reversed(picks[bisect_left(pick_times, onset) : last])}
+        own = [firsts[phase] for phase in "PS" if phase in firsts]
+        end = onset + 1 + (1.5 * (firsts["S"].time - onset) if "S" in firsts else 0)
+        scores, types, is_loud = [pick.probability for pick in own], [], False
+        # Windows just before the next onset belong to that one.
+        last = bisect_right(trigger_times, max(following - hop_s, onset + hop_s))
+        for position in range(bisect_left(trigger_times, onset - 2 * hop_s), last):
             trigger = triggers[position]
-            begins = min(trigger.time - hop_s, trigger.onset or trigger.time)
-            # Windows just before the next onset belong to that one.
-            if begins > end + max(_SAME_SHAKING_S, 2 * hop_s) or trigger.time > max(
-                following - hop_s, onset + hop_s
-            ):
+            if not continues(trigger, end, hop_s):
                 break
             if trigger.end > onset:
-                fired.append(trigger)
-                end = max(end, trigger.end)
-        best = max(fired, key=lambda trigger: trigger.probability or 0, default=None)
-        scores = [pick.probability for pick in p + s] + [
-            t.probability for t in fired if t.probability is not None
-        ]
-        is_loud = any(trigger.type == LOUD for trigger in fired)
+                end, is_loud = max(end, trigger.end), is_loud or trigger.probability is None
+                if trigger.probability is not None:
+                    scores.append(trigger.probability)
+                    types.append(trigger.type)
+        # The start of any event may look like an earthquake, so every window has a vote.
+        kind = max(types, key=Counter(types).__getitem__) if types else LOUD if is_loud else None
         detections.append(
-            Detection(
-                onset,
-                min(end, following),
-                site,
-                p + s,
-                max(scores, default=None),
-                best and best.type,
-                is_loud,
-            )
+            Detection(onset, min(end, following), site, own, max(scores, default=None), kind, is_loud)
         )
     return detections
+
+
+def continues(trigger: Trigger, shaking_until: float, hop_s: float) -> bool:
+    """Whether a trigger is part of earlier shaking. Without a rise of its own, it is so for longer."""
+    if trigger.onset is None:
+        return trigger.time <= shaking_until + LULL_HOPS * hop_s
+    return min(trigger.time - hop_s, trigger.onset) <= shaking_until + max(_SAME_SHAKING_S, 2 * hop_s)
 
 
 def _unpicked_onsets(
@@ -94,7 +89,7 @@ def _unpicked_onsets(
     shaking_until = last_onset = -float("inf")
     for trigger in triggers:
         onset = min(trigger.onset or trigger.time - hop_s / 2, trigger.time + 2 * hop_s)
-        is_fresh = min(onset, trigger.time - hop_s) > shaking_until + max(_SAME_SHAKING_S, 2 * hop_s)
+        is_fresh = not continues(trigger, shaking_until, hop_s)
         # Where there is a picker, it alone tells an aftershock from a late phase, unless the shock is huge.
         may_interrupt = trigger.onset is not None and (trigger.type == LOUD or not has_picker)
         if is_fresh or (may_interrupt and onset > last_onset + 2 * _SAME_ONSET_S):

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from quakedetect.config import CatalogSettings
+from quakedetect.records import NORMAL_90
 from quakedetect.traveltimes import TravelTimes
 
-NORMAL_90 = 1.645  # half-width of a 90% interval, in standard deviations
 _ELLIPSE_90 = 2.146
 _STUDENT_DEGREES = 4.0  # residuals have heavy tails
-_NEAR_STATION_S = 3.0  # the ground under a station adds an error like that of this much path
+_NEAR_STATION_S = 6.0  # the ground under a station adds an error like that of this much path
 _PROBE_KM = 0.01
 
 

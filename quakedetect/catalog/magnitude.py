@@ -52,7 +52,7 @@ def _amplitude_nm(
 ) -> float | None:
     span = (p_time - _LEAD_S - _TAPER_S, end + _TAPER_S)
     for strip in place(data.archive.read(channel, *span)[0], *span, resolution_hz=1):
-        strip.present &= ~cleaning.find_fills(strip)
+        cleaning.drop_fills(strip)
         cleaning.bridge(strip, round(data.settings.bridge_s * strip.rate_hz))
         rate_hz = float(strip.rate_hz)
         for first, stop in runs(strip.present).tolist():

@@ -63,14 +63,17 @@ def propose(
             velocity_model=model,
             time_before=longest_travel_s(geometry, settings),
             min_node_size=max(2.0, aperture_km / 12),
-            min_node_size_location=max(0.5, aperture_km / 50),
-            pick_match_tolerance=tolerance_s,
+            # Its locations can be rough, as each is refined afterwards.
+            min_node_size_location=max(0.5, aperture_km / 25),
+            location_split_depth=3,
+            location_split_return=2,
+            pick_match_tolerance=1.5 * tolerance_s,
             min_interevent_time=2.0,
             n_picks=min_picks,
             n_p_picks=max(2, both_phases),
             n_s_picks=both_phases,
             n_p_and_s_picks=both_phases,
-            refinement_iterations=2,
+            refinement_iterations=1,
             time_slicing=1e5,
             n_threads=1,
         )
@@ -95,20 +98,25 @@ def propose(
 
 
 def repeats(
-    origins: np.ndarray, weights: np.ndarray, tolerance_s: float, least: float
+    travel_s: np.ndarray,
+    slots: np.ndarray,
+    times: np.ndarray,
+    weights: np.ndarray,
+    tolerance_s: float,
+    least: float,
 ) -> list[tuple[int, float]]:
     """Earthquakes cluster, so look again wherever one has been found, for events too weak to stand alone.
 
-    `origins` (places, picks) holds the origin time that each pick would mean at each place. Return the
-    (place, origin time) at which picks of total weight `least` or more agree, best first.
+    `travel_s` has a row for each place and a column for each slot. Return the (place, origin time) at
+    which picks of total weight `least` or more agree, best first.
     """
     step_s, reach = tolerance_s / 4, 3
-    first = origins.min() - reach * step_s
-    bins = np.rint((origins - first) / step_s).astype(int)
-    length, kernel = bins.max() + reach + 1, 1 - (np.arange(-reach, reach + 1) / (reach + 0.5)) ** 2
-    heights, places = np.zeros(length), np.zeros(length, int)
-    for place, own in enumerate(bins):
-        stack = np.convolve(np.bincount(own, weights, length), kernel, "same")
+    first = (times.min() - travel_s.max()) // step_s * step_s - reach * step_s
+    length = int((times.max() - first) / step_s) + reach + 2
+    kernel = 1 - (np.arange(-reach, reach + 1) / (reach + 0.5)) ** 2
+    heights, places, steps = np.zeros(length), np.zeros(length, int), (times - first) / step_s + 0.5
+    for place, own in enumerate(travel_s / step_s):
+        stack = np.convolve(np.bincount((steps - own[slots]).astype(int), weights, length), kernel, "same")
         places[stack > heights] = place
         np.maximum(heights, stack, out=heights)
     peaks = 1 + np.flatnonzero(

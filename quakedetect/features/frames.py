@@ -1,17 +1,17 @@
 """Energy per frame and band, for the vertical and for the horizontals together."""
 
 import math
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
+from quakedetect.compiling import compiled
 from quakedetect.config import FRAME_SAMPLES, FeatureSettings
-from quakedetect.waveforms.filtering import BlockFilter
-from quakedetect.waveforms.recording import Recording
 
-_DECIMATION = 5
-_BLOCK_FRAMES = 8
+_DECIMATION = 5  # the low bands are filtered at a fifth of the rate: two samples a frame
+_TILE = 512  # frames at a time, to stay in the processor's first cache
+_TAPS_AT_ONCE = 4
 
 
 def band_kernel(low: float, high: float) -> np.ndarray:
@@ -27,62 +27,107 @@ def band_kernel(low: float, high: float) -> np.ndarray:
     return (envelope * wave / envelope.sum())[::-1]
 
 
-@dataclass(frozen=True)
-class _Stage:
-    """The bands that are computed at one sampling rate."""
+class FilterBank(NamedTuple):
+    """Filters that each give one complex output a frame.
 
-    rows: slice
-    filter: BlockFilter
-    sums: np.ndarray  # (bands, outputs of a frame): adds squared outputs into bands
+    They read a tile that has a column for each frame, and a row for each of a frame's samples and then for
+    its two decimated samples. The first filter makes those two, as its real and imaginary parts.
+    """
 
-    @classmethod
-    def of(cls, bands: list[tuple[float, float]], rows: slice, frame_samples: int, n_frames: int) -> "_Stage":
-        """One block of the filter spans `n_frames`."""
-        kernels, owners = [], []
-        for band, corners in enumerate(bands[rows]):
-            kernel = band_kernel(*corners)
-            per_frame = math.ceil(1.6 * frame_samples / len(kernel))
-            for output in range(per_frame):
-                first = round((output + 1) * frame_samples / per_frame) - len(kernel)
-                kernels += [(first, part / math.sqrt(per_frame)) for part in (kernel.real, kernel.imag)]
-                owners += [band, band]
-        block = [
-            (first + frame * frame_samples, taps) for frame in range(n_frames) for first, taps in kernels
-        ]
-        sums = np.arange(len(bands[rows]))[:, None] == owners
-        return cls(rows, BlockFilter.of(block, n_frames * frame_samples), sums.astype(np.float32))
+    history: int  # columns of earlier frames
+    places: np.ndarray  # of each tap's first input in the flattened tile
+    weights: np.ndarray  # (taps, real and imaginary)
+    bounds: np.ndarray  # each filter's first tap
+    bands: np.ndarray  # the band that each filter adds to
 
-    def write_energy(self, signals: list[np.ndarray], energy: np.ndarray) -> None:
-        total, *others = (np.square(outputs, out=outputs) for outputs in map(self.filter, signals))
-        for squares in others:
-            total += squares
-        np.matmul(
-            self.sums, total.reshape(-1, self.sums.shape[1])[: energy.shape[1]].T, out=energy[self.rows]
-        )
+
+class _Filter(NamedTuple):
+    band: int
+    first_row: int
+    frame_samples: int
+    end: int  # the sample of a frame before which its taps end
+    taps: np.ndarray
+
+
+def _decimator() -> _Filter:
+    # The boxcar puts nulls on the frequencies that would fold onto the lowest bands.
+    taps = np.convolve(np.sinc(np.arange(-14, 15) * 0.18) * np.kaiser(29, 5), np.ones(_DECIMATION))
+    both = np.pad(taps, (0, _DECIMATION)) + 1j * np.pad(taps, (_DECIMATION, 0))
+    return _Filter(-1, 0, FRAME_SAMPLES, FRAME_SAMPLES, both * _DECIMATION / taps.sum())
+
+
+def _band_filters(band: int, low: float, high: float) -> list[_Filter]:
+    """A wide band's energy changes within a frame, so it is sampled more than once."""
+    slowing, first_row = (_DECIMATION, FRAME_SAMPLES) if high <= 0.3 / _DECIMATION else (1, 0)
+    kernel, frame_samples = band_kernel(low * slowing, high * slowing), FRAME_SAMPLES // slowing
+    count = math.ceil(1.6 * frame_samples / len(kernel))
+    ends = (round((number + 1) * frame_samples / count) for number in range(count))
+    return [_Filter(band, first_row, frame_samples, end, kernel / math.sqrt(count)) for end in ends]
 
 
 @cache
-def _filter_bank(settings: FeatureSettings) -> tuple[_Stage | None, BlockFilter, _Stage | None]:
-    bands = [
-        (low / settings.sampling_rate_hz, high / settings.sampling_rate_hz) for low, high in settings.bands_hz
-    ]
-    n_slow = next((index for index, (_, high) in enumerate(bands) if high > 0.3 / _DECIMATION), len(bands))
-    slowed = [(low * _DECIMATION, high * _DECIMATION) for low, high in bands]
-    # The boxcar puts nulls on the frequencies that would fold onto the lowest bands.
-    taps = np.convolve(np.sinc(np.arange(-14, 15) * 0.18) * np.kaiser(29, 5), np.ones(_DECIMATION))
-    ends = range(_DECIMATION, _BLOCK_FRAMES * FRAME_SAMPLES + 1, _DECIMATION)
-    decimator = BlockFilter.of([(end - len(taps), taps * _DECIMATION / taps.sum()) for end in ends], ends[-1])
-    fast = _Stage.of(bands, slice(n_slow, None), FRAME_SAMPLES, 2) if n_slow < len(bands) else None
-    slow = _Stage.of(slowed, slice(n_slow), FRAME_SAMPLES // _DECIMATION, _BLOCK_FRAMES) if n_slow else None
-    return fast, decimator, slow
+def filter_bank(settings: FeatureSettings) -> FilterBank:
+    filters = [_decimator()]
+    for band, (low, high) in enumerate(np.divide(settings.bands_hz, settings.sampling_rate_hz)):
+        filters += _band_filters(band, low, high)
+    filters = [f._replace(taps=np.pad(f.taps, (-len(f.taps) % _TAPS_AT_ONCE, 0))) for f in filters]
+    history = 16 * max(len(f.taps) // f.frame_samples // 16 + 1 for f in filters)
+    places = []
+    for f in filters:
+        columns, rows = np.divmod(np.arange(f.end - len(f.taps), f.end), f.frame_samples)
+        places.append((f.first_row + rows) * (history + _TILE) + history + columns)
+    taps = np.concatenate([f.taps for f in filters])
+    return FilterBank(
+        history,
+        np.concatenate(places).astype(np.uint64),
+        np.column_stack([taps.real, taps.imag]).astype(np.float32),
+        np.cumsum([0, *map(len, places)]),
+        np.array([f.band for f in filters]),
+    )
 
 
-def band_energy(recording: Recording, settings: FeatureSettings, out: np.ndarray) -> None:
-    """Write the energies to `out`, shape (2, bands, frames). Summing the horizontals hides their azimuth."""
-    fast, decimator, slow = _filter_bank(settings)
-    for energy, rows in zip(out, ((0,), (1, 2))):
-        signals = [recording.steps[row] for row in rows if recording.valid[row].any()]
-        if signals and fast:
-            fast.write_energy(signals, energy)
-        if signals and slow:
-            slow.write_energy([decimator(signal).ravel() for signal in signals], energy)
+@compiled
+def add_energy(steps: np.ndarray, bank: FilterBank, gain: float, energy: np.ndarray, lead: int) -> None:
+    """Add one component's energy, times `gain`, to `energy` (bands, frames) from the column `lead` on."""
+    history, places, weights, bounds, bands = bank
+    tile = np.zeros((FRAME_SAMPLES + 2, history + _TILE), np.float32)
+    flat, real, imaginary = tile.reshape(-1), np.empty(_TILE, np.float32), np.empty(_TILE, np.float32)
+    n_frames = len(steps) // FRAME_SAMPLES
+    for first in range(0, n_frames, _TILE):
+        count = min(_TILE, n_frames - first)
+        for row in range(len(tile)):
+            for column in range(history):
+                tile[row, column] = tile[row, column + _TILE]
+        for row in range(FRAME_SAMPLES):
+            source, target = steps[first * FRAME_SAMPLES + row :], tile[row, history:]
+            for frame in range(count):
+                target[frame] = source[frame * FRAME_SAMPLES]
+        for number, band in enumerate(bands):
+            real[:] = imaginary[:] = 0
+            for tap in range(bounds[number], bounds[number + 1], _TAPS_AT_ONCE):
+                # Unsigned indices and weights held in locals let the compiler vectorise the loop.
+                a, b, c, d = places[tap], places[tap + 1], places[tap + 2], places[tap + 3]
+                ra, rb, rc, rd = (
+                    weights[tap, 0],
+                    weights[tap + 1, 0],
+                    weights[tap + 2, 0],
+                    weights[tap + 3, 0],
+                )
+                ia, ib, ic, id = (
+                    weights[tap, 1],
+                    weights[tap + 1, 1],
+                    weights[tap + 2, 1],
+                    weights[tap + 3, 1],
+                )
+                for at in range(np.uint64(_TILE)):
+                    xa, xb, xc, xd = flat[a + at], flat[b + at], flat[c + at], flat[d + at]
+                    real[at] += ra * xa + rb * xb + rc * xc + rd * xd
+                    imaginary[at] += ia * xa + ib * xb + ic * xc + id * xd
+            if band < 0:
+                early, late = tile[-2, history:], tile[-1, history:]
+                for frame in range(_TILE):
+                    early[frame], late[frame] = real[frame], imaginary[frame]
+            else:
+                target = energy[band, lead + first :]
+                for frame in range(count):
+                    target[frame] += np.float32(gain) * (real[frame] ** 2 + imaginary[frame] ** 2)

@@ -5,8 +5,9 @@ Each sum is made from its own frames alone. A running sum would never recover fr
 
 import numpy as np
 
+from quakedetect.compiling import compiled
 from quakedetect.config import FeatureSettings
-from quakedetect.features.frames import band_energy
+from quakedetect.features.frames import add_energy, filter_bank
 from quakedetect.waveforms.recording import Recording
 
 TINY = 1e-30
@@ -32,19 +33,20 @@ class Pyramid:
         self._offsets = dict(zip(lengths, np.cumsum([0, *lengths.values()]).tolist()))
         self.table = np.zeros((2 * self.n_bands + 3, sum(lengths.values())), np.float32)
         self.levels = {w: self.table[:, self._offsets[w] :][:, : lengths[w]] for w in lengths}
-        self._fill_frames(recording, settings, self.table[:, lead : lead + recording.n_frames])
-        for width in list(lengths)[1:]:
-            halves = self.levels[width // 2][:, :: 1 if width == 2 else 2]
-            np.add(halves[:, :-1], halves[:, 1:], out=self.levels[width][:, :-1])
+        self._fill_frames(recording, settings, lead)
+        _add_up(self.table, np.cumsum([0, *lengths.values()]))
 
-    def _fill_frames(self, recording: Recording, settings: FeatureSettings, frames: np.ndarray) -> None:
-        energy, shares = self.split(frames)
-        band_energy(recording, settings, energy)
-        shares[0] = recording.valid[0]
-        np.add(recording.valid[1], recording.valid[2], out=shares[1], dtype=np.float32)
-        shares[1] /= 2
-        energy *= ((shares > 0) * np.array([[1], [0.5]], np.float32))[:, None]
-        np.sqrt(energy[:, self.n_bands // 2 :].sum(axis=(0, 1)), out=frames[-1])
+    def _fill_frames(self, recording: Recording, settings: FeatureSettings, lead: int) -> None:
+        """The horizontals are averaged, which hides their azimuth."""
+        energy, shares = self.split(self.table)
+        for steps, valid, group, gain in zip(recording.steps, recording.valid, (0, 1, 1), (1.0, 0.5, 0.5)):
+            if valid.any():
+                add_energy(steps, filter_bank(settings), gain, energy[group], lead)
+                shares[group, lead : lead + len(valid)] += valid * np.float32(gain)
+        energy, shares = self.split(self.levels[1])
+        if not recording.valid.all():
+            energy *= (shares > 0)[:, None]
+        np.sqrt(energy[:, self.n_bands // 2 :].sum(axis=(0, 1)), out=self.levels[1][-1])
 
     def split(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Views of the energies (2, bands, ...) and the valid frames (2, ...) in rows like the table's."""
@@ -62,3 +64,16 @@ class Pyramid:
         power = energy / np.maximum(shares, 0.5)[:, None]
         power += TINY
         return np.log(power, out=power), shares >= 0.45 * width
+
+
+@compiled
+def _add_up(table: np.ndarray, bounds: np.ndarray) -> None:
+    """Fill each level, which starts at its bound, from the one before."""
+    for row in table:
+        frames, pairs = row[: bounds[1]], row[bounds[1] : bounds[2]]
+        for column in range(len(pairs) - 1):
+            pairs[column] = frames[column] + frames[column + 1]
+        for level in range(2, len(bounds) - 1):
+            halves, sums = row[bounds[level - 1] : bounds[level]], row[bounds[level] : bounds[level + 1]]
+            for column in range(len(sums) - 1):
+                sums[column] = halves[2 * column] + halves[2 * column + 2]

@@ -7,8 +7,9 @@ from typing import Literal
 import numpy as np
 
 # A table, because importing SciPy for one function would cost more than scanning a day.
-_Z = np.linspace(-7, 7, 2801)
-_NORMAL_CDF = np.array([0.5 * math.erfc(-z / math.sqrt(2)) for z in _Z])
+_SIGMAS, _STEPS_PER_SIGMA = 5, 500
+_Z = (np.arange(2 * _SIGMAS * _STEPS_PER_SIGMA) + 0.5) / _STEPS_PER_SIGMA - _SIGMAS
+_NORMAL_CDF = np.array([0.5 * math.erfc(-z / math.sqrt(2)) for z in _Z.tolist()])
 
 
 @dataclass(frozen=True)
@@ -61,16 +62,18 @@ class Mixture:
     def quantiles(self, levels: tuple[float, ...], direction: tuple[float, ...] = (1.0,)) -> np.ndarray:
         """Quantiles (n, levels) of the projection `direction` . t, by bisection."""
         along = np.array(direction)
-        means = (self.means @ along)[:, None]
-        widths = np.sqrt(np.linalg.inv(self.precisions) @ along @ along)[:, None]
-        weights = self.weights[:, None]
-        low = np.repeat((means - 7 * widths).min(axis=2), len(levels), axis=1)
-        step = (means + 7 * widths).max(axis=2) - low
-        for _ in range(20):
+        # Components and levels come first, so that NumPy's inner loops run over the rows.
+        means = (self.means @ along).T[:, None].copy()
+        widths = np.sqrt(np.linalg.inv(self.precisions) @ along @ along).T[:, None].copy()
+        weights, wanted = self.weights.T[:, None].copy(), np.array(levels)[:, None]
+        starts, scales = means - _SIGMAS * widths, _STEPS_PER_SIGMA / widths
+        low = np.repeat(starts.min(axis=0), len(levels), axis=0)
+        step = (means + _SIGMAS * widths).max(axis=0) - low
+        for _ in range(16):
             step = step / 2
-            z = ((low + step)[..., None] - means) / widths
-            low += step * ((weights * np.interp(z, _Z, _NORMAL_CDF)).sum(axis=2) < levels)
-        return low + step / 2
+            below = _NORMAL_CDF.take(((low + step - starts) * scales).astype(int), mode="clip")
+            low += step * ((weights * below).sum(axis=0) < wanted)
+        return (low + step / 2).T
 
 
 @dataclass(frozen=True)

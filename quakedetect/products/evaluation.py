@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -42,8 +43,8 @@ def _summary(values: Any) -> dict[str, Any]:
     figures = (
         (np.median(known), np.median(np.abs(known)), np.percentile(np.abs(known), 90)) if len(known) else ()
     )
-    rounded = [round(float(figure), 3) for figure in figures] or [None] * 3
-    return {"count": len(known), **dict(zip(("median", "median_absolute", "absolute_90"), rounded))}
+    rounded = [round(float(figure), 3) for figure in figures]
+    return {"count": len(known), **dict(zip_longest(("median", "median_absolute", "absolute_90"), rounded))}
 
 
 def _compare_events(catalog: Published, labels: Sequence[Label]) -> dict[str, Any]:

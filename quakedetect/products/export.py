@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from quakedetect.catalog.location import NORMAL_90
 from quakedetect.errors import InputError
 from quakedetect.files import replacing
 from quakedetect.products.published import Published
 from quakedetect.products.quakeml import quakeml, standard_type
 from quakedetect.products.rows import as_rows, events_with_picks
 from quakedetect.progress import log
+from quakedetect.records import NORMAL_90
 from quakedetect.spans import Span
 from quakedetect.store.publishing import refuse_to_overwrite
 from quakedetect.tables.text import as_cell

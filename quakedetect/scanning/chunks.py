@@ -1,11 +1,11 @@
 """Scanning a span of one station in padded chunks. This is the task that every executor runs."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
-from quakedetect.records import Coverage, Pick, Trigger
+from quakedetect.records import Coverage, Findings, Pick
 from quakedetect.scanning.instrument import Scanner
 from quakedetect.spans import Span, contains, intersect, split, subtract, union
 from quakedetect.waveforms.channels import Channel, Site
@@ -17,15 +17,6 @@ FILLED = "gap filled with a constant, a line or NaN"
 _HANDOVER_S = 1.0
 
 
-@dataclass
-class Findings:
-    picks: list[Pick] = field(default_factory=list)
-    triggers: list[Trigger] = field(default_factory=list)
-    coverage: list[Coverage] = field(default_factory=list)
-    n_bridged_gaps: int = 0
-    damaged_paths: set[str] = field(default_factory=set)
-
-
 @dataclass(frozen=True)
 class ScanJob:
     site: Site
@@ -35,7 +26,9 @@ class ScanJob:
 
     def __call__(self) -> Findings:
         findings = Findings(damaged_paths=self.data.archive.damaged_paths)
-        for chunk in split([self.span], self.scanner.settings.chunk_s):
+        extents = [holding.extents[holding.extents["fault"] == 0] for holding in self.data.archive.holdings]
+        fastest_hz = max((own["rate_hz"].max(initial=0) for own in extents), default=0)
+        for chunk in split([self.span], self.scanner.settings.chunk_s / max(1, round(fastest_hz / 125))):
             self._scan_chunk(chunk, findings)
         return findings
 
@@ -56,7 +49,7 @@ class ScanJob:
             if any(intersect(intersect(held[channel], free), near) for channel in channels):
                 recording, states = self.data.read(instrument, *padded, rate_hz)
                 new_picks, triggers = self.scanner.scan(recording, instrument)
-                picks += [p for p in _within(new_picks, free) if not _repeats(p, picks, free)]
+                picks += [p for p in _within(new_picks, free) if not (picks and _repeats(p, picks, free))]
                 findings.triggers += _within(triggers, intersect(free, [chunk]))
             for channel, state in zip(instrument, states):
                 if channel:

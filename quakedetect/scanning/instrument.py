@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from quakedetect.features.windows import Windows, reach_frames
 from quakedetect.model import Model
 from quakedetect.records import LOUD, Pick, Trigger
 from quakedetect.scanning import detector, picker
-from quakedetect.waveforms.channels import Instrument
-from quakedetect.waveforms.recording import Recording
+from quakedetect.waveforms.channels import Channel, Instrument
+from quakedetect.waveforms.recording import Recording, condition
+from quakedetect.waveforms.segments import Segment
 
 _GATE_HOPS = 2  # the picker searches this many detector hops to each side of a suspect window
 _RUN_IN_FRAMES = 100  # for the filters, and for telling fills from clipping
@@ -34,6 +36,13 @@ class Scanner:
     def pick_threshold(self) -> float:
         return self.settings.pick_threshold or (self.model.picker.threshold if self.model.picker else 1.0)
 
+    def warm_up(self) -> None:
+        """Load the compiled loops, so that workers forked afterwards need not each do it."""
+        rate_hz, channel = self.model.features.sampling_rate_hz, Channel("", "", "", "Z")
+        segment = Segment(channel, 0, 1, 100, np.arange(100, dtype=np.int32) ** 2)
+        recording, _ = condition([[segment], [], []], 0, 1, rate_hz, 0)
+        Windows(recording, self.model.features).for_picker(np.zeros(1, int))
+
     def scan(self, recording: Recording, instrument: Instrument) -> tuple[list[Pick], list[Trigger]]:
         windows = Windows(recording, self.model.features)
         centres = windows.detector_grid()
@@ -52,31 +61,24 @@ class Scanner:
         gate = np.unique(suspects[:, None] // hop + np.arange(-reach, reach + 1)) * hop
         lowest = min(self.pick_threshold, self.settings.support_threshold)
         onsets = picker.find_onsets(windows, self.model.picker, gate, lowest, self.pick_threshold)
-        present = recording.valid.take(
-            np.rint(onsets.position).astype(int) - recording.first_frame, axis=1, mode="clip"
-        ).T
-        seconds = np.column_stack([onsets.position, onsets.interval, onsets.s_minus_p]) * recording.frame_s
-        picks = []
-        for is_s, has_data, probability, values in zip(
-            onsets.is_s.tolist(), present.tolist(), onsets.probability.tolist(), seconds.round(3).tolist()
-        ):
-            phase, (time, lower, upper, low, high) = "PS"[is_s], values
-            s_minus_p = (None, None) if math.isnan(low) else (low, high)
-            if any(has_data):
-                channel = instrument.channel_for(phase, has_data)
-                picks.append(
-                    Pick(
-                        *channel,
-                        phase,
-                        time,
-                        probability,
-                        lower,
-                        upper,
-                        *s_minus_p,
-                        probability < self.pick_threshold,
-                    )
-                )
-        return picks
+        frames = np.rint(onsets.position).astype(int) - recording.first_frame
+        present = map(tuple, recording.valid.take(frames, axis=1, mode="clip").T.tolist())
+        seconds = (np.column_stack([onsets.position, onsets.interval]) * recording.frame_s).round(3)
+        delays = (onsets.s_minus_p * recording.frame_s).round(3)
+        columns = (
+            np.where(onsets.is_s, "S", "P"),
+            seconds[:, 0],
+            onsets.probability,
+            *seconds.T[1:],
+            *np.where(np.isnan(delays), np.array(None), delays).T,
+            onsets.probability < self.pick_threshold,
+        )
+        channel_for = cache(instrument.channel_for)
+        return [
+            Pick._make(channel_for(row[0], has_data) + row)
+            for has_data, row in zip(present, zip(*(column.tolist() for column in columns)))
+            if any(has_data)
+        ]
 
     def _triggers(
         self, windows: Windows, instrument: Instrument, centres: np.ndarray, probabilities: np.ndarray

@@ -13,8 +13,9 @@ from quakedetect.network.mixture import Mixture
 HOP_FRAMES = 6
 INTERVAL = (0.05, 0.95)
 LONGEST_S_MINUS_P_FRAMES = 400
+CENTRED_FRAMES = 2.0  # an onset further from its window's centre gets a second look
 _SCOUT_THRESHOLD = 0.1
-_SECOND_LOOK_THRESHOLD = 0.1
+_SAME_PLACE_FRAMES = np.array([[3.0]])  # between two of the scout's estimates
 _EDGE_FRAMES = (-5, -2, 0, 3)  # a pick needs data here, so that the end of a gap is no onset
 _SAME_ONSET_FRAMES = np.array([[10, 1.5], [1.5, 12]])  # between P and P, P and S, S and S
 _BATCH = 512  # windows at a time, to stay in the processor's cache
@@ -67,25 +68,27 @@ def find_onsets(
     def clear_of_edges(centres: np.ndarray) -> np.ndarray:
         return centres[windows.recording.has_data(centres + np.array(_EDGE_FRAMES)[:, None]).all(axis=0)]
 
+    def nearest(positions: np.ndarray) -> np.ndarray:
+        return clear_of_edges(np.unique(np.rint(positions).astype(int)))
+
     network = picker.network
-    centres = clear_of_edges(gate)
-    _, raw = run_batched(picker.scout, windows.for_scout, centres)
-    centres = centres[picker.scout.log_probabilities(raw)[:, 1] > np.log(min(_SCOUT_THRESHOLD, lowest))]
-
-    _, raw = run_batched(network, windows.for_picker, centres)
-    likely = network.log_probabilities(raw)[:, 0] < np.log1p(-min(_SECOND_LOOK_THRESHOLD, lowest))
-    shifts = mixture_of(network, raw[likely]).mode(iterations=0)[:, 0] * ONSET_UNIT_FRAMES
-    centres = clear_of_edges(np.unique(centres[likely] + np.rint(shifts.clip(-8, 8)).astype(int)))
-
+    centres = nearest(_scouted(windows, picker.scout, clear_of_edges(gate), min(_SCOUT_THRESHOLD, lowest)))
     hidden, raw = run_batched(network, windows.for_picker, centres)
+    likely = network.log_probabilities(raw)[:, 0] < np.log1p(-lowest)
+    centres, hidden, raw = centres[likely], hidden[likely], raw[likely]
+    offsets = _rough_offsets(network, raw)
+    again = nearest((centres + offsets)[np.abs(offsets) > CENTRED_FRAMES])
+    new_hidden, new_raw = run_batched(network, windows.for_picker, again)
+    centres, hidden, raw = np.r_[centres, again], np.r_[hidden, new_hidden], np.r_[raw, new_raw]
+    offsets = np.r_[offsets, _rough_offsets(network, new_raw)]
+
     probabilities = np.exp(network.log_probabilities(raw))[:, 1:].round(3)
     is_s, probability = probabilities.argmax(axis=1), probabilities.max(axis=1)
-    offsets = mixture_of(network, raw).mode(iterations=0)[:, 0] * ONSET_UNIT_FRAMES
     # Of several looks at one onset, trust the confident one that was best centred.
     merit = np.where(
         probability >= lowest, probability - 0.02 * np.abs(offsets) + (probability >= threshold), -np.inf
     )
-    rows = _unrivalled(centres + offsets, is_s, merit)
+    rows = _unrivalled(centres + offsets, is_s, merit, _SAME_ONSET_FRAMES)
     offsets, interval = spread(mixture_of(network, raw[rows]))
     interval *= np.array(picker.interval_scales)[is_s[rows], None]
     onsets = Onsets(
@@ -101,16 +104,29 @@ def find_onsets(
     return onsets
 
 
-def _unrivalled(position: np.ndarray, is_s: np.ndarray, merit: np.ndarray) -> np.ndarray:
-    """In time order, the rows that no better look at the same onset outranks."""
+def _rough_offsets(network: Network, raw: np.ndarray) -> np.ndarray:
+    return (mixture_of(network, raw).mode(iterations=0)[:, 0] * ONSET_UNIT_FRAMES).clip(-8, 8)
+
+
+def _scouted(windows: Windows, scout: Network, centres: np.ndarray, lowest: float) -> np.ndarray:
+    """The positions at which the scout suspects an onset."""
+    _, raw = run_batched(scout, windows.for_scout, centres)
+    scores = scout.log_probabilities(raw)[:, 1]
+    hits = scores > np.log(lowest)
+    positions = centres[hits] + _rough_offsets(scout, raw[hits])
+    return positions[_unrivalled(positions, np.zeros(len(positions), int), scores[hits], _SAME_PLACE_FRAMES)]
+
+
+def _unrivalled(position: np.ndarray, kind: np.ndarray, merit: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """In time order, the rows that no better one outranks within `reach[kind, its kind]`."""
     order = np.argsort(position, kind="stable")
-    position, is_s, merit = position[order], is_s[order], merit[order]
+    position, kind, merit = position[order], kind[order], merit[order]
     beaten = np.isinf(merit)
     for lag in range(1, len(order)):
         apart = position[lag:] - position[:-lag]
-        if apart.min() >= _SAME_ONSET_FRAMES.max():
+        if apart.min() >= reach.max():
             break
-        rivals = apart < _SAME_ONSET_FRAMES[is_s[lag:], is_s[:-lag]]
+        rivals = apart < reach[kind[lag:], kind[:-lag]]
         beaten[lag:] |= rivals & (merit[lag:] <= merit[:-lag])
         beaten[:-lag] |= rivals & (merit[lag:] > merit[:-lag])
     return order[~beaten]

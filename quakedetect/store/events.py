@@ -11,8 +11,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import chain, count
 
-from quakedetect.catalog.assembly import BLOCK_PADDING_S, BLOCK_S
-from quakedetect.records import Entry, Event
+from quakedetect.records import BLOCK_PADDING_S, BLOCK_S, Entry, Event
 from quakedetect.spans import DAY_S, cells
 
 _SAME_ONSET_S = 2.5

@@ -5,9 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from quakedetect.catalog.assembly import BLOCK_PADDING_S, BLOCK_S
-from quakedetect.records import Coverage, Pick, Trigger
-from quakedetect.scanning.chunks import Findings
+from quakedetect.records import BLOCK_PADDING_S, BLOCK_S, Coverage, Findings, Pick, Trigger
 from quakedetect.spans import DAY_S, Span, cells, intersect, subtract, union
 from quakedetect.waveforms.channels import Channel, Site
 
@@ -67,9 +65,12 @@ class FindingStore:
                 (start - LONGEST_EVENT_S, start, start - BLOCK_PADDING_S),
             )
 
-    def picks(self, start: float, end: float) -> list[Pick]:
-        query = "SELECT * FROM picks WHERE time >= ? AND time < ? ORDER BY time, network, station, phase"
-        return list(map(Pick._make, self.database.execute(query, (start, end))))
+    def picks(self, start: float, end: float, with_weak: bool = True) -> list[Pick]:
+        query = (
+            "SELECT * FROM picks WHERE time >= ? AND time < ? AND is_weak <= ? "
+            "ORDER BY time, network, station, phase"
+        )
+        return list(map(Pick._make, self.database.execute(query, (start, end, with_weak))))
 
     def triggers(self, start: float, end: float) -> list[Trigger]:
         query = "SELECT * FROM triggers WHERE time >= ? AND time < ? ORDER BY time, network, station, type"

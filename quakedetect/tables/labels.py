@@ -98,7 +98,7 @@ def read_onsets(path: Path, settings: LabelSettings) -> list[Onset]:
     else:
         events = _read_events(path, table, "station, phase and time")
         onsets = [onset for event in events for onset in _onsets_from_event(event)]
-    onsets = [o._replace(time=o.time + settings.p_delay_s) if o.phase == "P" else o for o in set(onsets)]
+    onsets = [o._replace(time=o.time + settings.pick_delays_s[o.phase == "S"]) for o in set(onsets)]
     return sorted(onsets, key=lambda onset: (onset.time, onset))
 
 

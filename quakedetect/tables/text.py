@@ -77,9 +77,9 @@ class Table:
     @classmethod
     def read(cls, path: Path, aliases: Mapping[str, str]) -> "Table | None":
         """`aliases` gives each column's spellings, best first. None if no line looks like a header."""
-        import charset_normalizer
+        from bs4 import UnicodeDammit
 
-        text = str(charset_normalizer.from_bytes(path.read_bytes()).best() or "")
+        text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
         if text.lstrip().startswith("<?xml"):
             return None
         lines = io.StringIO(text, newline=None)

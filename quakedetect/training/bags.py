@@ -13,12 +13,13 @@ from quakedetect.features.pyramid import TINY
 from quakedetect.features.windows import Windows
 from quakedetect.model import ONSET_UNIT_FRAMES
 from quakedetect.spans import contains
-from quakedetect.tables.labels import NOISE
+from quakedetect.tables.labels import EARTHQUAKE, NOISE
 from quakedetect.training.examples import Arrival, Example
 
 NOISE_BAG_WINDOWS = 10
 _PICKER_NOISE_BAG_WINDOWS = 3
 _ONSET_REACH_FRAMES = 5.5  # windows this near an onset belong to it
+_INNER_FRAMES = 1.5
 _ONSET_GUARD_FRAMES = 7.5  # and those this far from it are noise
 _VISIBLE_RATIOS = (16.0, 2.5)  # of energy over the calm before, in the lowest and the highest band
 _CLEAR_EVENT = 3.0  # times those, for the stronger phase
@@ -108,12 +109,14 @@ def _detector_plan(windows: Windows, example: Example, arrivals: Iterable[Arriva
         # A bag at each picked phase keeps the picker's gate open for both.
         spans = [(time - hop_s / 2, time + 1.5 * hop_s) for _, time in arrival.onsets]
         for start, end in spans or [(arrival.span[0] - hop_s / 2, arrival.span[1] + hop_s / 2)]:
-            # In a long event every part must be recognised, not only its best.
-            n_parts = max(1, int((end - start) / (2.5 * settings.window_s)))
-            plans += [
-                _Plan(arrival.type, part)
-                for part in np.array_split(grid[(times >= start) & (times < end)], n_parts)
-            ]
+            inside = (times >= start) & (times < end)
+            # An earthquake's long label is loose. Another class's is a long event, whose midst must be known too.
+            midst = (times > start + settings.window_s) & (times < end - settings.window_s)
+            if arrival.type != EARTHQUAKE and midst.any():
+                plans += _in_groups(arrival.type, grid[midst], NOISE_BAG_WINDOWS // 2)
+                plans.append(_Plan(arrival.type, grid[inside & (times < times[midst][0])]))
+                inside &= times > times[midst][-1]
+            plans.append(_Plan(arrival.type, grid[inside]))
     return plans
 
 
@@ -127,6 +130,7 @@ def _onset_plan(
     """For each onset a bag of the windows round it, and single windows on it and at the edge of its reach.
 
     Selection never teaches the weakest window of a bag, and the last look of a search must be reliable.
+    The windows spread evenly, or the mixture would learn that onsets lie at the centre.
     """
     recording, every_onset = windows.recording, _onset_frames(windows, example)
     on, round_it = [], []
@@ -143,11 +147,10 @@ def _onset_plan(
             mine &= recording.has_data(near)
             if not (mine[6] and recording.has_data(round(frame) + np.array([-4, 3])).all()):
                 continue
-            centre = np.where(mine, np.abs(near - frame - rng.normal(0, 0.5)), np.inf).argmin()
-            own.append(_Plan(phase, near[[centre]], frame))
-            mine[centre] = False
-            round_it.append(_Plan(phase, np.sort(rng.permutation(near[mine & (distances < 3.5)])[:2]), frame))
-            round_it.append(_Plan(phase, rng.permutation(near[mine & (distances >= 2)])[:1], frame))
+            inner, outer = distances <= _INNER_FRAMES, distances > _ONSET_REACH_FRAMES - _INNER_FRAMES
+            own.append(_Plan(phase, rng.permutation(near[mine & inner])[:1], frame))
+            round_it.append(_Plan(phase, np.sort(rng.permutation(near[mine & ~inner & ~outer])[:2]), frame))
+            round_it.append(_Plan(phase, rng.permutation(near[mine & outer])[:1], frame))
         on += [own[0]._replace(paired=True), own[1]] if len(own) == 2 else own
     return on + round_it
 
@@ -186,7 +189,7 @@ def _picker_noise_plan(
 def _visible_part(arrival: Arrival, windows: Windows, clarity: float) -> Arrival | None:
     """Drop what added noise or a lost component has hidden: it could only teach guessing."""
     if not arrival.onsets:
-        return arrival if prominence(windows, arrival)[0] > 0.5 else None
+        return arrival  # it may fill the whole scene, which leaves no calm to compare with
     recording, pyramid = windows.recording, windows.pyramid
     frames = np.rint(np.array([time for _, time in arrival.onsets]) / recording.frame_s).astype(int)
     starts = np.clip(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from quakedetect.config import FeatureSettings, NetworkSettings
@@ -12,7 +13,7 @@ from quakedetect.network.layers import Network, default_preference
 from quakedetect.network.selection import judge
 from quakedetect.spans import DAY_S
 from quakedetect.training.feature_file import BagStream
-from quakedetect.training.learning import by_class, learn, widen
+from quakedetect.training.learning import FINE_TUNING_RATE, by_class, learn, widen
 
 _LAYERS = [(64, "relu"), (48, "relu")]
 _THRESHOLD_RANGE = (0.5, 0.999)
@@ -38,6 +39,8 @@ def train_detector(
             else [(layer.width, layer.activation) for layer in settings.layers]
         )
         network = Network.random(streams[0].blocks[0].windows.shape[1], layers, preference, rng)
+    if start and len(classes) > len(start.classes):  # a new class has to be learnt at the full rate
+        settings = msgspec.structs.replace(settings, learning_rate=settings.learning_rate / FINE_TUNING_RATE)
     return learn("detector", network, streams, widen, settings, weights, rng, bool(start))
 
 

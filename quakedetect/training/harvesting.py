@@ -109,7 +109,8 @@ class EventJob:
             ]
             arrival = arrival._replace(span=span)
         part = example.recording.cut(arrival.span[0] - window_s, arrival.span[1] + window_s)
-        return replace(example, arrivals=[arrival], recording=replace(part, steps=part.steps.copy()))
+        quiet = intersect(example.quiet, [(part.start, part.end)])
+        return replace(example, arrivals=[arrival], recording=part, quiet=quiet)
 
     def _add_joint_bag(self, members: list[tuple[float, Harvest, Example]], crop: Crop) -> None:
         """One bag for all stations, so that those which saw nothing do no harm."""

@@ -49,6 +49,10 @@ def learn(
 ) -> tuple[Network, list[Check]]:
     """`streams` are for training and validation; `view` turns stored bags into this network's input."""
     training, validation = streams[0], streams[1].sample(_VALIDATION_BLOCKS, rng)
+    if set(training.table["label"].tolist()) - set(validation.table["label"].tolist()):
+        validation = BagStream(
+            []
+        )  # stopping early on it would throw away what is learnt of the other classes
     whitening = Whitening.of(view(Bags.join(list(training.sample(40, rng).parts()))).windows)
     if fine_tuning:
         network = whitening.unfold(network)

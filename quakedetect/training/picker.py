@@ -14,12 +14,12 @@ from quakedetect.network.fitting import Check, Schedule
 from quakedetect.network.layers import Network, default_preference
 from quakedetect.network.mixture import MixtureHead
 from quakedetect.network.selection import Bags, Objective
-from quakedetect.scanning.picker import mixture_of, pair_inputs, spread
+from quakedetect.scanning.picker import CENTRED_FRAMES, mixture_of, pair_inputs, spread
 from quakedetect.training.bags import Source
 from quakedetect.training.feature_file import BagStream
 from quakedetect.training.learning import View, by_class, learn, run_fit, widen
 
-_LAYERS = [(256, "relu"), (128, "relu"), (64, "relu")]
+_LAYERS = [(192, "relu"), (128, "relu"), (96, "relu"), (64, "relu")]
 _SCOUT_LAYERS = [(64, "relu"), (32, "relu")]
 _COVERAGE = 0.9
 _FEWEST_TO_CALIBRATE = 40
@@ -46,13 +46,13 @@ def train_picker(
         layers = _LAYERS if own.layers is None else [(layer.width, layer.activation) for layer in own.layers]
         n_inputs = streams[0].blocks[0].windows.shape[1] - n_scout
         network = Network.random(n_inputs, layers, preference, rng, MixtureHead(3, 1))
-        scout = Network.random(n_scout, _SCOUT_LAYERS, default_preference(2), rng)
+        scout = Network.random(n_scout, _SCOUT_LAYERS, default_preference(2), rng, MixtureHead(1, 1))
     network, history = learn("picker", network, streams, view, own, weights, rng, bool(start))
 
     def scout_view(bags: Bags) -> Bags:
         return replace(widen(bags, slice(-n_scout, None)), labels=np.minimum(bags.labels, 1))
 
-    brief = msgspec.structs.replace(own, updates=min(own.updates, 8000))
+    brief = msgspec.structs.replace(own, updates=min(own.updates, 15000))
     scout, _ = learn("scout", scout, streams, scout_view, brief, [1, 1], rng, bool(start))
     pair = _train_pair(
         network, _pairs(network, streams[0].sample(600, rng), view), min(own.updates, 2000), rng
@@ -62,11 +62,12 @@ def train_picker(
         scout, network, pair, start.threshold if start else settings.pick_threshold, (1.0, 1.0, 1.0)
     )
     # Each phase takes its scale from recorded onsets if there are enough of them, else from copies too.
+    # Intervals are never narrowed: other regions and analysts will agree less than held-out stations do.
     scales = start.interval_scales if start else picker.interval_scales
     for sources in ((Source.RECORDED, Source.AUGMENTED), (Source.RECORDED,))[bool(start) :]:
         misses = _misses(picker, streams[1].of_source(*sources).sample(400, rng), view)
         scales = tuple(
-            float(np.quantile(found, _COVERAGE)) if len(found) >= _FEWEST_TO_CALIBRATE else scale
+            max(1.0, float(np.quantile(found, _COVERAGE))) if len(found) >= _FEWEST_TO_CALIBRATE else scale
             for found, scale in zip(misses, scales)
         )
     return replace(picker, interval_scales=scales), history
@@ -106,9 +107,11 @@ def _misses(picker: Picker, stream: BagStream, view: View) -> list[np.ndarray]:
     for bags in map(view, stream.parts()):
         raw, labels = network.forward(bags.windows)[-1], np.repeat(bags.labels, bags.sizes)
         confident = np.exp(network.log_probabilities(raw)[np.arange(len(raw)), labels]) > picker.threshold
+        mode, interval = spread(mixture_of(network, raw))
         for label in (1, 2):
-            rows = confident & (labels == label) & (np.abs(bags.targets[:, 0]) * ONSET_UNIT_FRAMES < 1.5)
-            found[label - 1].append(factors(*spread(mixture_of(network, raw[rows])), bags.targets[rows, 0]))
+            # As in scanning, the windows are those that seem centred, whatever the truth is.
+            rows = confident & (labels == label) & (np.abs(mode) <= CENTRED_FRAMES)
+            found[label - 1].append(factors(mode[rows], interval[rows], bags.targets[rows, 0]))
     pairs = _pairs(network, stream, view)
     joint = mixture_of(picker.pair, picker.pair.forward(pairs.windows)[-1])
     return [*map(np.concatenate, found), factors(*spread(joint, (-1.0, 1.0)), np.diff(pairs.targets)[:, 0])]

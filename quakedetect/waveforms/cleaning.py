@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from quakedetect.compiling import compiled
 from quakedetect.spans import runs
 from quakedetect.waveforms.placing import Strip
 
@@ -9,30 +10,49 @@ FILL_S = 0.5  # a constant or a straight line this long is a filled gap
 _SPIKE_BLOCK, _SPIKE_RATIO, _SPIKE_REACH = 16, 6.0, 3
 
 
-def find_fills(strip: Strip) -> np.ndarray:
-    """Mark the samples that stand in for missing data: NaN, -2^31, a constant or a straight line."""
-    samples = strip.samples
+def drop_fills(strip: Strip) -> np.ndarray:
+    """Mark as absent what stands in for missing data: NaN, -2^31, a constant or a straight line.
+
+    Return the runs of such samples.
+    """
+    samples, is_integer = strip.samples, strip.samples.dtype.kind == "i"
     filled = np.zeros(len(samples), bool)
-    if not (samples.min() > 1 - 2**31 and samples.max() < 1e30):
+    if not (samples.min() > 1 - 2**31 and (is_integer or samples.max() < 1e30)):
         filled = ~(np.abs(samples, dtype=np.float64) < 1e30) | (samples == -(2**31)) | (samples == 1 - 2**31)
         samples[filled] = 0
     block = max(12, round(FILL_S * strip.rate_hz / 2))
     skip = -strip.first % block
     blocks = samples[skip : skip + (len(samples) - skip) // block * block].reshape(-1, block)
-    # Three probes in each block rule out nearly all real data cheaply.
-    half = (block - 1) // 2
-    left, middle, right = (blocks[:, column].astype(np.float64) for column in (0, half, 2 * half))
-    counts = samples.dtype.kind == "i" or bool((middle == np.rint(middle)).all())
-    rounding = np.maximum(np.maximum(np.abs(left), np.abs(right)) * _precision(samples), counts)
-    suspects = np.flatnonzero(np.abs(left - 2 * middle + right) <= 2 * rounding)
-    straight = np.zeros(len(blocks), bool)
-    straight[suspects] = np.ptp(np.diff(blocks[suspects].astype(np.float64)), axis=1) <= rounding[suspects]
+    counts = is_integer or bool((blocks[:, 0] == np.rint(blocks[:, 0])).all())
+    rounding = _straight_blocks(blocks, _precision(samples), float(counts))
+    straight = rounding >= 0
     straight &= strip.present[skip::block][: len(blocks)] | strip.present[skip + block - 1 :: block]
     for first_block, end_block in runs(straight).tolist():
         span = skip + first_block * block, skip + end_block * block
         for first, end in _straight_runs(samples, *span, block, rounding[first_block:end_block].max()):
             filled[first:end] |= not _is_real(strip, first, end)
-    return filled & strip.present
+    filled &= strip.present
+    strip.present ^= filled
+    return runs(filled)
+
+
+@compiled
+def _straight_blocks(blocks: np.ndarray, precision: float, least_rounding: float) -> np.ndarray:
+    """For each block that is straight to within its rounding error, that error; for the others -1."""
+    roundings = np.full(len(blocks), -1.0)
+    for number in range(len(blocks)):
+        ends = max(abs(blocks[number, 0] * 1.0), abs(blocks[number, -1] * 1.0))
+        rounding, bends = max(ends * precision, least_rounding), 0.0
+        # The first few samples rule out nearly all real data.
+        for index in range(6):
+            bends += abs(blocks[number, index] - 2.0 * blocks[number, index + 1] + blocks[number, index + 2])
+        if bends <= 6 * rounding:
+            low, high = np.inf, -np.inf
+            for index in range(1, blocks.shape[1]):
+                step = blocks[number, index] * 1.0 - blocks[number, index - 1]
+                low, high = min(low, step), max(high, step)
+            roundings[number] = rounding if high - low <= rounding else -1
+    return roundings
 
 
 def _precision(samples: np.ndarray) -> float:
@@ -73,35 +93,57 @@ def bridge(strip: Strip, longest: int) -> np.ndarray:
     return gaps[:, 0]
 
 
-def differences(strip: Strip) -> np.ndarray:
-    """Each sample minus the one before, and zero where either is missing.
+def differences(strip: Strip, present: np.ndarray) -> np.ndarray:
+    """Within the `present` runs each sample minus the one before, and zero elsewhere.
 
     Differencing before the cast to float32 removes any offset exactly, and leaves no step at a gap.
     """
     steps = np.empty(len(strip.samples), np.float32)
-    np.subtract(strip.samples[1:], strip.samples[:-1], out=steps[1:], casting="unsafe")
-    valid = np.concatenate(([False], strip.present[1:] & strip.present[:-1]))
-    np.copyto(steps, 0, where=~valid)
+    _subtract_neighbours(strip.samples, steps[1:])
+    for end, first in np.concatenate([[0], present.ravel(), [len(steps)]]).reshape(-1, 2).tolist():
+        steps[end : first + 1] = 0
     return steps
+
+
+@compiled
+def _subtract_neighbours(samples: np.ndarray, steps: np.ndarray) -> None:
+    for index in range(len(steps)):
+        steps[index] = np.float64(samples[index + 1]) - np.float64(samples[index])
 
 
 def remove_spikes(steps: np.ndarray, first: int) -> None:
     """Flatten, in place, jumps that tower over both their past and their future: spikes and offsets."""
-    skip = -first % _SPIKE_BLOCK
-    blocks = steps[skip : skip + (len(steps) - skip) // _SPIKE_BLOCK * _SPIKE_BLOCK].reshape(-1, _SPIKE_BLOCK)
-    sizes = np.abs(blocks) @ np.ones(_SPIKE_BLOCK, np.float32)
-    suspects = 3 + np.flatnonzero(sizes[3:-3] > 1.5 * np.maximum(sizes[1:-5], sizes[5:-1]))
-    magnitudes = np.abs(blocks[suspects])
-    peaks = magnitudes.argmax(axis=1)
-    heights = magnitudes[np.arange(len(peaks)), peaks]
-    tall = heights * _SPIKE_BLOCK > _SPIKE_RATIO * np.maximum(sizes[suspects - 2], sizes[suspects + 2])
-    centres = (skip + suspects * _SPIKE_BLOCK + peaks)[tall]
     flank = np.arange(_SPIKE_REACH + 1, 3 * _SPIKE_BLOCK)
-    around = np.abs(steps[centres[:, None] + np.r_[-flank, flank]])
-    lone = (heights[tall] > _SPIKE_RATIO * around.max(axis=1, initial=0)) & around.any(axis=1)
-    for centre in centres[lone].tolist():
+    for centre in _find_spikes(steps, -first % _SPIKE_BLOCK):
         shores = [centre - _SPIKE_REACH - 1, centre + _SPIKE_REACH + 1]
         core = np.arange(shores[0] + 1, shores[1])
         line = np.interp(core, shores, steps[shores])
         outlying = np.abs(steps[core] - line) > 3 * np.abs(steps[centre + flank] - steps[shores[1]]).mean()
         steps[core[outlying]] = line[outlying]
+
+
+@compiled
+def _find_spikes(steps: np.ndarray, skip: int) -> list[int]:
+    """Blocks, which begin at `skip`, are looked into only if they hold more than their neighbours."""
+    blocked = steps[skip:]
+    sizes = np.empty(len(blocked) // _SPIKE_BLOCK, np.float32)
+    for block in range(len(sizes)):
+        size = np.float32(0)
+        for index in range(_SPIKE_BLOCK):
+            size += abs(blocked[block * _SPIKE_BLOCK + index])
+        sizes[block] = size
+    centres = []
+    for block in range(3, len(sizes) - 3):
+        usual = max(sizes[block - 2], sizes[block + 2])
+        if sizes[block] <= 1.5 * usual:
+            continue
+        centre, height, around = 0, 0.0, 0.0
+        for index in range(block * _SPIKE_BLOCK, (block + 1) * _SPIKE_BLOCK):
+            if abs(blocked[index]) > height:
+                centre, height = index, abs(blocked[index])
+        if height * _SPIKE_BLOCK > _SPIKE_RATIO * usual:
+            for lag in range(_SPIKE_REACH + 1, 3 * _SPIKE_BLOCK):
+                around = max(around, abs(blocked[centre - lag]), abs(blocked[centre + lag]))
+            if 0 < _SPIKE_RATIO * around < height:
+                centres.append(skip + centre)
+    return centres

@@ -49,7 +49,7 @@ class Recording:
     def cut(self, start: float, end: float) -> "Recording":
         first = min(max(0, math.floor(start / self.frame_s) - self.first_frame), self.n_frames)
         stop = max(first, math.ceil(end / self.frame_s) - self.first_frame)
-        steps = self.steps[:, first * FRAME_SAMPLES : stop * FRAME_SAMPLES]
+        steps = self.steps[:, first * FRAME_SAMPLES : stop * FRAME_SAMPLES].copy()
         return Recording(self.rate_hz, self.first_frame + first, steps, self.valid[:, first:stop])
 
 
@@ -81,9 +81,10 @@ def condition(
             _add_strip(recording, row, strip, bridge_s, state)
         _mark_valid(recording, row, state.usable, bridge_s)
     # Squares of data in very small or large units would leave float32's range. A power of two is exact.
-    peak = max(float(steps.max()), -float(steps.min()))
-    if peak and not 1 <= peak <= 2**33:
-        np.ldexp(steps, 20 - math.frexp(peak)[1], out=steps)
+    if any(segment.samples.dtype.kind == "f" for segment in everything):
+        peak = max(float(steps.max()), -float(steps.min()))
+        if peak and not 1 <= peak <= 2**33:
+            np.ldexp(steps, 20 - math.frexp(peak)[1], out=steps)
     return recording, states
 
 
@@ -91,14 +92,13 @@ def _add_strip(recording: Recording, row: int, strip: Strip, bridge_s: float, st
     def times(indices: np.ndarray) -> np.ndarray:
         return (strip.first + indices) / float(strip.rate_hz) + strip.lag_s
 
-    filled = cleaning.find_fills(strip)
-    strip.present &= ~filled
-    state.filled += map(tuple, times(runs(filled)).tolist())
+    state.filled += map(tuple, times(cleaning.drop_fills(strip)).tolist())
     state.bridged += times(cleaning.bridge(strip, round(bridge_s * strip.rate_hz))).tolist()
-    usable = times(runs(strip.present))
+    present = runs(strip.present)
+    usable = times(present)
     state.usable += map(tuple, usable.tolist())
 
-    steps = cleaning.differences(strip)
+    steps = cleaning.differences(strip, present)
     cleaning.remove_spikes(steps, strip.first)
     steps, first = resample(steps, strip.first, recording.rate_hz / strip.rate_hz)
     first += round(strip.lag_s * recording.rate_hz) - recording.first_frame * FRAME_SAMPLES

@@ -1,0 +1,226 @@
+"""Experiments with models that users would train."""
+
+import shutil
+import sys
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+from statistics import mean
+
+import h5py
+import inputs
+import numpy as np
+import obspy
+from kit import ROOT, Kit, Row, quakedetect, read_rows, run, seconds, write_rows
+
+from quakedetect.model import load_model
+from quakedetect.spans import Span, intersect, union
+from quakedetect.training.detector import Verdicts
+from quakedetect.training.feature_file import reading_features
+
+
+def _spans(rows: list[dict[str, str]], start: str, end: str) -> list[Span]:
+    return union((seconds(row[start]), seconds(row[end])) for row in rows)
+
+
+def _length_s(spans: list[Span]) -> float:
+    return sum(end - start for start, end in spans)
+
+
+def from_a_wheel(kit: Kit) -> Iterator[Row]:
+    """A detector trained from scratch with default settings, in a new environment, and run on test/ncedc."""
+    work, sets, test = kit.fresh("wheel"), kit.data / "train", kit.data / "test/ncedc"
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", ROOT, "--wheel-dir", work)
+    run(sys.executable, "-m", "venv", work / "env")
+    run(work / "env/bin/pip", "install", *work.glob("*.whl"))
+    program = work / "env/bin/quakedetect"
+    for name in ("ncedc-a", "stead-b", "pacific-northwest", "noise-bochum"):
+        labels = ["--noise"] if name.startswith("noise") else ["--catalog", sets / name / "events.csv"]
+        run(program, "extract", sets / name / "waveforms", *labels, "-o", work / f"{name}.h5")
+    run(program, "train", *sorted(work.glob("*.h5")), "-o", work / "model.h5")
+    run(program, "detect", test / "waveforms", "--model", work / "model.h5", "-o", work / "catalog")
+    events = _spans(read_rows(work / "catalog/events.csv"), "time", "end_time")
+    scanned = [row for row in read_rows(work / "catalog/coverage.csv") if row["status"] == "scanned"]
+    records: dict[str, list[float]] = {}
+    for pick in read_rows(test / "picks.csv"):
+        records.setdefault(pick["event_id"], []).append(seconds(pick["time"]))
+    yield {
+        "records": len(records),
+        "with an event between P and S": sum(
+            bool(intersect(events, [(min(t), max(t))])) for t in records.values()
+        ),
+        "share of time in events": round(_length_s(events) / _length_s(_spans(scanned, "start", "end")), 2),
+    }
+
+
+def noise_tuning(kit: Kit) -> Iterator[Row]:
+    """Fine-tuning on the first half of the Raspberry Shake noise; picks on its second half."""
+    source, regions = kit.data / "test/noise-raspberry-shake/waveforms", kit.data / "test/regions"
+    traces = sorted(obspy.read(source / "*Z.*", headonly=True), key=lambda trace: trace.stats.starttime)
+    elapsed = np.cumsum([len(trace) for trace in traces])
+    index = int(np.searchsorted(elapsed, elapsed[-1] / 2))
+    middle = traces[index].stats.endtime - (elapsed[index] - elapsed[-1] / 2) / 100
+    first = inputs.changed(kit, "shake-first", source, inputs.between(middle - 1e8, middle))
+    second = inputs.changed(kit, "shake-second", source, inputs.between(middle, middle + 1e8))
+    features, tuned = kit.work / "features.h5", kit.work / "model.h5"
+    quakedetect("extract", first, "--noise", "-o", features)
+    quakedetect("train", features, "--init", kit.model, "-o", tuned)
+    threshold = 0.0
+    for name, model in (("bundled", kit.model), ("fine-tuned", tuned)):
+        out, _ = kit.detect(second, "--model", model, *kit.config({"scan": {"pick_threshold": 0.02}}))
+        scores = sorted((float(pick["probability"]) for pick in read_rows(out / "picks.csv")), reverse=True)
+        threshold = threshold or scores[:30][-1]
+        out, _ = kit.detect(regions / "waveforms", "--model", model)
+        score = kit.score("picks", out / "picks.csv", regions / "picks.csv")
+        yield {"model": name, "threshold": threshold, "noise picks": sum(s >= threshold for s in scores)} | {
+            f"regions {phase} F1": score[phase]["f1"] for phase in "PS"
+        }
+
+
+def _side(kit: Kit, name: str, held_out: bool, kind: str = "") -> Path:
+    """The files and labels of a set on one side of a split by event; with `kind`, of that type alone."""
+
+    def make(out: Path) -> None:
+        rows = [
+            row
+            for row in read_rows(kit.data / name / "events.csv")
+            if (
+                zlib.crc32(
+                    row["event_id"].partition("_")[0].encode()
+                    if "blasts" in name
+                    else row["event_id"].encode()
+                )
+                % 3
+                == 0
+            )
+            == held_out
+            and kind in row["type"]
+        ]
+        write_rows(out / "events.csv", rows)
+        for row in rows:
+            shutil.copy(kit.data / name / "waveforms" / f"{row['event_id']}.mseed", out)
+
+    return kit.made(f"{Path(name).name}-{held_out}-{kind}", make)
+
+
+def _named(kit: Kit, labelled: Path, waveforms: Path, model: Path) -> Counter[str]:
+    """For each label, the type of the longest event within it or the minute after its time."""
+    events = read_rows(kit.detect(waveforms, "--model", model)[0] / "events.csv")
+    names: Counter[str] = Counter()
+    for label in read_rows(labelled / "events.csv"):
+        start = seconds(label.get("time") or label["start"])
+        span = (start, seconds(label["end"]) if "end" in label else start + 60)
+        overlaps = [
+            (_length_s(intersect(_spans([e], "time", "end_time"), [span])), e["type"]) for e in events
+        ]
+        length_s, name = max(overlaps)
+        names[name if length_s else "missed"] += 1
+    return names
+
+
+def classes(kit: Kit) -> Iterator[Row]:
+    """Fine-tuned on two thirds of the events, and run on the rest. Missed events count as wrong."""
+    alike = {
+        "": lambda stream: stream,
+        ", as 50 Hz verticals": lambda s: inputs.at_rate(50)(inputs.vertical_only(s)),
+    }
+    for new, name, kind, earthquakes in (
+        ("landslide", "classes/landslides", "", ("train/ncedc-a", "classes/blasts")),
+        ("blast", "classes/blasts", "blast", ("classes/blasts", "train/ncedc-b")),
+    ):
+        work, types = kit.fresh("classes"), {"earthquake": "earthquake", "*": new}
+        sides = [_side(kit, name, False, kind), _side(kit, earthquakes[0], False, "earthquake")]
+        for number, side in enumerate(
+            [*sides, _side(kit, "train/pacific-northwest" if not kind else "train/ncedc-a", False)]
+        ):
+            config = kit.config({"labels": {"types": types}})
+            quakedetect(
+                "extract", side, "--catalog", side / "events.csv", *config, "-o", work / f"{number}.h5"
+            )
+        quakedetect("train", *sorted(work.iterdir()), "--init", kit.model, "-o", work / "model.h5")
+        for rivals, (form, change) in product(earthquakes, alike.items()):
+            tests = {new: _side(kit, name, True, kind), "earthquake": _side(kit, rivals, True, "earthquake")}
+            named = {
+                truth: _named(
+                    kit, side, inputs.changed(kit, side.name + form + "-", side, change), work / "model.h5"
+                )
+                for truth, side in tests.items()
+            }
+            yield {
+                "class": new,
+                "against earthquakes of": Path(rivals).name + form,
+                "right": " and ".join(
+                    f"{counts[truth]} of {counts.total()}" for truth, counts in named.items()
+                ),
+                "missed": sum(counts["missed"] for counts in named.values()),
+                "balanced accuracy": round(mean(c[truth] / c.total() for truth, c in named.items()), 3),
+            }
+
+
+def _planted(kit: Kit, held_out: bool) -> Path:
+    """Recorded earthquakes added to urban noise, 240 s apart; the sides share neither events nor noise."""
+
+    def make(out: Path) -> None:
+        rng, side, labels = np.random.default_rng(0), _side(kit, "train/ncedc-a", held_out), []
+        noise = obspy.read(kit.data / "train/noise-wellington/waveforms/*").merge(fill_value="interpolate")
+        station = noise.select(station="STN11").sort().split().filter("highpass", freq=0.5)
+        ground = np.array([np.concatenate([t.data for t in station.select(component=c)]) for c in "ENZ"])
+        ground = np.array_split(ground, 2, axis=1)[held_out]
+        for number, label in enumerate(read_rows(side / "events.csv")):
+            event = obspy.read(side / f"{label['event_id']}.mseed").sort().detrend().taper(0.1)
+            quake = np.array([trace.data for trace in event.filter("highpass", freq=1)])
+            samples = ground[:, rng.integers(ground.shape[1] - 24000) :][:, :24000].copy()
+            gain = samples.std() * np.exp(rng.uniform(np.log(4), np.log(40))) / np.abs(quake).max()
+            samples[3 - len(quake) :, 9000 : 9000 + quake.shape[1]] += gain * quake
+            start = inputs.FIRST_DAY + 1000 * number
+            header = {"station": "A", "starttime": start, "sampling_rate": 100}
+            traces = [obspy.Trace(row, header | {"channel": f"HH{c}"}) for row, c in zip(samples, "ENZ")]
+            inputs.save(obspy.Stream(traces), out / f"{number}.mseed")
+            lag_s = start + 90 - event[0].stats.starttime
+            labels.append({end: seconds(label[end]) + lag_s for end in ("start", "end")})
+        write_rows(out / "events.csv", labels)
+
+    return kit.made(f"planted-{held_out}", make)
+
+
+def loose_labels(kit: Kit) -> Iterator[Row]:
+    """Recall at 1% of noise bags passed, mean of three seeds, as the training labels are widened."""
+
+    def extract(held_out: bool, slack_s: float) -> Path:
+        side, features = _planted(kit, held_out), kit.work / f"loose-{held_out}.h5"
+        labels = [
+            {"start": float(r["start"]) - slack_s, "end": float(r["end"]) + slack_s}
+            for r in read_rows(side / "events.csv")
+        ]
+        config = kit.config(
+            {"extract": {"augmented": 0, "validation_fraction": 0}, "labels": {"guard_s": 30}}
+        )
+        quakedetect(
+            "extract", side, "--catalog", write_rows(kit.work / "loose.csv", labels), *config, "-o", features
+        )
+        return features
+
+    def recall(features: Path, test: Path, seed: int) -> float:
+        quakedetect("train", features, "--seed", seed, "-o", kit.work / "model.h5")
+        model = load_model(kit.work / "model.h5")
+        with reading_features([test]) as bags:
+            verdicts = Verdicts.of(
+                model.detector, bags.stream("detector", False, model.classes), model.features
+            )
+        return verdicts.recall(np.quantile(verdicts.scores[verdicts.is_noise], 0.99))
+
+    test = extract(True, 0)
+    for slack_s in (0, 5, 15, 30, 60):
+        features = extract(False, slack_s)
+        row = {
+            "labels": f"±{slack_s} s",
+            "max-C_k": round(mean(recall(features, test, s) for s in range(3)), 2),
+        }
+        with h5py.File(features, "r+") as file:  # the same windows, each a bag of its own
+            bags = file["detector/training"].pop("bags")[()]
+            singles = np.repeat(bags, bags["size"])
+            singles["size"] = 1
+            file["detector/training/bags"] = singles
+        yield row | {"every window": round(mean(recall(features, test, s) for s in range(3)), 2)}
