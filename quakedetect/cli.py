@@ -3,6 +3,7 @@
 Commands import their code late, which keeps --help quick.
 """
 
+import gc
 import logging
 import os
 import sqlite3
@@ -185,6 +186,8 @@ def detect(**given: Any) -> None:
     settings = _settings(
         given["config"], waveforms__include=given["include"], waveforms__exclude=given["exclude"]
     )
+    # A run makes millions of tuples and hardly a cycle; at the usual pace the collector takes a tenth.
+    gc.set_threshold(200_000)
     from quakedetect.detect import Request, detect
     from quakedetect.times import parse_range
 

@@ -1,6 +1,7 @@
 """Running tasks here, on a process pool or on Dask, with bounded work in flight."""
 
 import ctypes
+import gc
 import multiprocessing
 import os
 import signal
@@ -103,7 +104,8 @@ class Workers:
     def _executor(self) -> Executor:
         if self._client:
             return self._client.get_executor(pure=False)  # type: ignore[no-any-return]
-        # Forked workers start with every module loaded.
+        # Forked workers start with every module loaded, and share its memory if the collector keeps off.
+        gc.freeze()
         context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
         return ProcessPoolExecutor(self.processes, context, initializer=_start_worker)
 

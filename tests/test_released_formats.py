@@ -21,7 +21,10 @@ def test_a_model_still_makes_its_picks(released, tmp_path):
 
 
 def test_a_feature_file_still_means_the_same_and_trains(released, tmp_path):
-    config = "extract: {augmented: 0, validation_fraction: 0}\ntrain: {detector: {updates: 5}, picker: {updates: 5}}"
+    config = (
+        "extract: {augmented: 0, validation_fraction: 0}\n"
+        "train: {detector: {updates: 5}, picker: {updates: 5}}"
+    )
     options = "-c", write(tmp_path / "c.yaml", config), "-o"
     run(
         "extract",

@@ -8,6 +8,7 @@ import numpy as np
 from quakedetect.compiling import compiled
 from quakedetect.config import FeatureSettings
 from quakedetect.features.frames import add_energy, filter_bank
+from quakedetect.spans import runs
 from quakedetect.waveforms.recording import Recording
 
 TINY = 1e-30
@@ -44,8 +45,9 @@ class Pyramid:
                 add_energy(steps, filter_bank(settings), gain, energy[group], lead)
                 shares[group, lead : lead + len(valid)] += valid * np.float32(gain)
         energy, shares = self.split(self.levels[1])
-        if not recording.valid.all():
-            energy *= (shares > 0)[:, None]
+        for own, share in zip(energy, shares):
+            for first, end in runs(share == 0).tolist():
+                own[:, first:end] = 0
         np.sqrt(energy[:, self.n_bands // 2 :].sum(axis=(0, 1)), out=self.levels[1][-1])
 
     def split(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quakedetect.network.mixture import MixtureHead
+from quakedetect.network.mixture import MixtureHead, log_sum_exp
 
 
 class Activation(NamedTuple):
@@ -89,9 +89,8 @@ class Network:
     def log_probabilities(self, raw: np.ndarray) -> np.ndarray:
         """Shape (windows, classes), in float64 so that confident windows can still be ranked."""
         free = raw[:, : self.n_free_rows].astype(np.float64)
-        logits = np.vstack([free.T, -free.sum(axis=1)])  # classes first: NumPy is slow along short rows
-        logits -= logits.max(axis=0)
-        return (logits - np.log(np.exp(logits).sum(axis=0))).T
+        logits = np.column_stack([free, -free.sum(axis=1)])
+        return logits - log_sum_exp(logits)[:, None]
 
     def probabilities(self, windows: np.ndarray) -> np.ndarray:
         return np.exp(self.log_probabilities(self.forward(windows)[-1]))

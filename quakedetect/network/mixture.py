@@ -12,6 +12,13 @@ _Z = (np.arange(2 * _SIGMAS * _STEPS_PER_SIGMA) + 0.5) / _STEPS_PER_SIGMA - _SIG
 _NORMAL_CDF = np.array([0.5 * math.erfc(-z / math.sqrt(2)) for z in _Z.tolist()])
 
 
+def log_sum_exp(terms: np.ndarray) -> np.ndarray:
+    """Along each row."""
+    columns = terms.T.copy()  # NumPy is slow along short rows
+    peak = columns.max(axis=0)
+    return peak + np.log(np.exp(columns - peak).sum(axis=0))
+
+
 @dataclass(frozen=True)
 class Mixture:
     """One mixture of K Gaussians in L dimensions for each of n rows."""
@@ -26,7 +33,7 @@ class Mixture:
 
     @property
     def precisions(self) -> np.ndarray:
-        return self.factors @ self.factors.swapaxes(-1, -2)
+        return np.einsum("nkil,nkjl->nkij", self.factors, self.factors)
 
     def whiten(self, points: np.ndarray) -> np.ndarray:
         """T'(t - mu) for one point t per row, shape (n, K, L)."""
@@ -37,7 +44,7 @@ class Mixture:
         log_root_determinant = np.log(np.einsum("nkii->nki", self.factors)).sum(axis=2)
         exponent = np.square(self.whiten(points)).sum(axis=2) + points.shape[1] * math.log(2 * math.pi)
         terms = self.log_weights + log_root_determinant - exponent / 2
-        log_density = np.logaddexp.reduce(terms, axis=1)
+        log_density = log_sum_exp(terms)
         return log_density, np.exp(terms - log_density[:, None])
 
     def mean(self) -> np.ndarray:
@@ -49,14 +56,21 @@ class Mixture:
         between = np.square(self.means - self.mean()[:, None]).sum(axis=2)
         return (self.weights * (within + between)).sum(axis=1)
 
-    def mode(self, iterations: int = 4) -> np.ndarray:
+    def tallest_mean(self) -> np.ndarray:
+        """The mean (n, L) of the component with the highest peak of its own: a quick guess at the mode."""
+        heights = self.log_weights + np.log(np.einsum("nkii->nki", self.factors)).sum(axis=2)
+        return self.means[np.arange(len(heights)), heights.argmax(axis=1)]
+
+    def mode(self, iterations: int = 3) -> np.ndarray:
         """The highest peak (n, L), climbed to from the component mean of highest density."""
         heights = [self.posterior(start)[0] for start in self.means.swapaxes(0, 1)]
         peak = self.means[np.arange(len(self.means)), np.argmax(heights, axis=0)]
         precisions = self.precisions
+        pulls = np.einsum("nkij,nkj->nki", precisions, self.means)
         for _ in range(iterations):
-            pull = self.posterior(peak)[1][..., None, None] * precisions
-            peak = np.linalg.solve(pull.sum(axis=1), (pull @ self.means[..., None]).sum(axis=1))[..., 0]
+            shares = self.posterior(peak)[1]
+            stiffness = np.einsum("nk,nkij->nij", shares, precisions)
+            peak = np.linalg.solve(stiffness, np.einsum("nk,nki->ni", shares, pulls)[..., None])[..., 0]
         return peak
 
     def quantiles(self, levels: tuple[float, ...], direction: tuple[float, ...] = (1.0,)) -> np.ndarray:
@@ -106,7 +120,7 @@ class MixtureHead:
             rows, columns = np.tril_indices(dimensions)
             factors[..., rows, columns] = shapes
             factors[..., diagonal, diagonal] = np.exp(factors[..., diagonal, diagonal])
-        log_weights = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+        log_weights = logits - log_sum_exp(logits)[:, None]
         return Mixture(log_weights, means.reshape(n, k, dimensions), factors)
 
     def loss_and_gradient(self, raw_output: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -35,9 +35,9 @@ def write_report(folder: Path, output: Path) -> None:
         *(t for own in scanned.values() for t in (own[0][0], own[-1][1])),
     ]
     span = (min(times, default=0), max(times, default=0) + 1)
-    largest = events.sort_values(["magnitude", "n_stations", "n_picks"], ascending=False, kind="stable").head(
-        _SHOWN
-    )
+    # Without magnitudes, an event's reach and duration say most about its size.
+    sized = events.assign(duration_s=events["end_time"] - events["time"])
+    largest = sized.sort_values(["magnitude", "n_stations", "duration_s"], ascending=False).head(_SHOWN)
     doubtful = (
         events.drop(largest.index)
         .sort_values(["probability", "n_stations"], na_position="first", kind="stable")

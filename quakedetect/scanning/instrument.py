@@ -15,7 +15,6 @@ from quakedetect.waveforms.channels import Channel, Instrument
 from quakedetect.waveforms.recording import Recording, condition
 from quakedetect.waveforms.segments import Segment
 
-_GATE_HOPS = 2  # the picker searches this many detector hops to each side of a suspect window
 _RUN_IN_FRAMES = 100  # for the filters, and for telling fills from clipping
 
 
@@ -28,7 +27,7 @@ class Scanner:
     def padding_s(self) -> float:
         """Data further than this from a moment cannot change what is found there."""
         features = self.model.features
-        gate = (_GATE_HOPS + 1) * features.hop_frames
+        gate = 2 * features.hop_frames + picker.HOP_FRAMES
         picking = reach_frames(features) + gate + picker.LONGEST_S_MINUS_P_FRAMES + 30
         return (max(picking, detector.REACH_FRAMES + gate) + _RUN_IN_FRAMES) * features.frame_s
 
@@ -57,7 +56,7 @@ class Scanner:
         if not self.model.picker or not len(suspects):
             return []
         recording, hop = windows.recording, picker.HOP_FRAMES
-        reach = math.ceil(_GATE_HOPS * self.model.features.hop_frames / hop)
+        reach = math.ceil(self.model.features.hop_frames / hop)  # as far as the neighbouring windows
         gate = np.unique(suspects[:, None] // hop + np.arange(-reach, reach + 1)) * hop
         lowest = min(self.pick_threshold, self.settings.support_threshold)
         onsets = picker.find_onsets(windows, self.model.picker, gate, lowest, self.pick_threshold)

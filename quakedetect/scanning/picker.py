@@ -105,7 +105,7 @@ def find_onsets(
 
 
 def _rough_offsets(network: Network, raw: np.ndarray) -> np.ndarray:
-    return (mixture_of(network, raw).mode(iterations=0)[:, 0] * ONSET_UNIT_FRAMES).clip(-8, 8)
+    return (mixture_of(network, raw).tallest_mean()[:, 0] * ONSET_UNIT_FRAMES).clip(-8, 8)
 
 
 def _scouted(windows: Windows, scout: Network, centres: np.ndarray, lowest: float) -> np.ndarray:

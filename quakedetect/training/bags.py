@@ -110,7 +110,7 @@ def _detector_plan(windows: Windows, example: Example, arrivals: Iterable[Arriva
         spans = [(time - hop_s / 2, time + 1.5 * hop_s) for _, time in arrival.onsets]
         for start, end in spans or [(arrival.span[0] - hop_s / 2, arrival.span[1] + hop_s / 2)]:
             inside = (times >= start) & (times < end)
-            # An earthquake's long label is loose. Another class's is a long event, whose midst must be known too.
+            # A long label on an earthquake is loose. Any other long event must be known in its midst too.
             midst = (times > start + settings.window_s) & (times < end - settings.window_s)
             if arrival.type != EARTHQUAKE and midst.any():
                 plans += _in_groups(arrival.type, grid[midst], NOISE_BAG_WINDOWS // 2)

@@ -21,6 +21,7 @@ from quakedetect.training.learning import View, by_class, learn, run_fit, widen
 
 _LAYERS = [(192, "relu"), (128, "relu"), (96, "relu"), (64, "relu")]
 _SCOUT_LAYERS = [(64, "relu"), (32, "relu")]
+_WORTH_A_LOOK = 0.3
 _COVERAGE = 0.9
 _FEWEST_TO_CALIBRATE = 40
 _HIT_FRAMES = 5.0  # further from its reference, a pick is another onset and not an imprecise one
@@ -50,9 +51,14 @@ def train_picker(
     network, history = learn("picker", network, streams, view, own, weights, rng, bool(start))
 
     def scout_view(bags: Bags) -> Bags:
-        return replace(widen(bags, slice(-n_scout, None)), labels=np.minimum(bags.labels, 1))
+        """The scout learns, window by window, where the picker would find something."""
+        wanted = network.probabilities(view(bags).windows)[:, 0] < 1 - _WORTH_A_LOOK
+        targets = np.where(wanted[:, None], bags.targets, np.nan)
+        return Bags(
+            widen(bags, slice(-n_scout, None)).windows, np.ones(len(wanted), int), wanted.astype(int), targets
+        )
 
-    brief = msgspec.structs.replace(own, updates=min(own.updates, 15000))
+    brief = msgspec.structs.replace(own, updates=min(own.updates, 12000), input_noise=own.input_noise / 4)
     scout, _ = learn("scout", scout, streams, scout_view, brief, [1, 1], rng, bool(start))
     pair = _train_pair(
         network, _pairs(network, streams[0].sample(600, rng), view), min(own.updates, 2000), rng
