@@ -1,10 +1,11 @@
 """Sets of half-open intervals [start, end)."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
-Span = tuple[float, float]
+Span = tuple[Any, Any]  # seconds or sample indices
 ALL_TIME: Span = (-np.inf, np.inf)
 DAY_S = 86400
 

@@ -258,11 +258,13 @@ def test_picks_from_our_own_quakeml(extract, scene, tmp_path):
         "--no-background",
         waveforms=scene.waveforms,
     )
+    # QuakeML has no place for the picks that no event claims.
+    lines = (scene.catalog / "picks.csv").read_text().splitlines(keepends=True)
     from_csv = extract(
         "--catalog",
         scene.catalog / "events.csv",
         "--picks",
-        scene.catalog / "picks.csv",
+        write(tmp_path / "claimed.csv", "".join(line for line in lines if not line.startswith(","))),
         "--no-background",
         waveforms=scene.waveforms,
     )

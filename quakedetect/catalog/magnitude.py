@@ -55,7 +55,7 @@ def _amplitude_nm(
         cleaning.drop_fills(strip)
         cleaning.bridge(strip, round(data.settings.bridge_s * strip.rate_hz))
         rate_hz = float(strip.rate_hz)
-        for first, stop in runs(strip.present).tolist():
+        for first, stop in strip.present:
             start, samples = (strip.first + first) / rate_hz, strip.samples[first:stop].astype(float)
             if (
                 start > s_time - _TAPER_S

@@ -95,34 +95,10 @@ def add_energy(steps: np.ndarray, bank: FilterBank, gain: float, energy: np.ndar
     n_frames = len(steps) // FRAME_SAMPLES
     for first in range(0, n_frames, _TILE):
         count = min(_TILE, n_frames - first)
-        for row in range(len(tile)):
-            for column in range(history):
-                tile[row, column] = tile[row, column + _TILE]
-        for row in range(FRAME_SAMPLES):
-            source, target = steps[first * FRAME_SAMPLES + row :], tile[row, history:]
-            for frame in range(count):
-                target[frame] = source[frame * FRAME_SAMPLES]
+        _advance(tile, steps[first * FRAME_SAMPLES :], count)
         for number, band in enumerate(bands):
-            real[:] = imaginary[:] = 0
-            for tap in range(bounds[number], bounds[number + 1], _TAPS_AT_ONCE):
-                # Unsigned indices and weights held in locals let the compiler vectorise the loop.
-                a, b, c, d = places[tap], places[tap + 1], places[tap + 2], places[tap + 3]
-                ra, rb, rc, rd = (
-                    weights[tap, 0],
-                    weights[tap + 1, 0],
-                    weights[tap + 2, 0],
-                    weights[tap + 3, 0],
-                )
-                ia, ib, ic, id = (
-                    weights[tap, 1],
-                    weights[tap + 1, 1],
-                    weights[tap + 2, 1],
-                    weights[tap + 3, 1],
-                )
-                for at in range(np.uint64(_TILE)):
-                    xa, xb, xc, xd = flat[a + at], flat[b + at], flat[c + at], flat[d + at]
-                    real[at] += ra * xa + rb * xb + rc * xc + rd * xd
-                    imaginary[at] += ia * xa + ib * xb + ic * xc + id * xd
+            taps = slice(bounds[number], bounds[number + 1])
+            _apply_taps(flat, places[taps], weights[taps], real, imaginary)
             if band < 0:
                 early, late = tile[-2, history:], tile[-1, history:]
                 for frame in range(_TILE):
@@ -131,3 +107,38 @@ def add_energy(steps: np.ndarray, bank: FilterBank, gain: float, energy: np.ndar
                 target = energy[band, lead + first :]
                 for frame in range(count):
                     target[frame] += np.float32(gain) * (real[frame] ** 2 + imaginary[frame] ** 2)
+
+
+@compiled
+def _advance(tile: np.ndarray, steps: np.ndarray, count: int) -> None:
+    """Keep the tile's last columns as history, and fill it with the next `count` frames."""
+    history = tile.shape[1] - _TILE
+    for row in tile:
+        recent = row[_TILE:]
+        for column in range(history):
+            row[column] = recent[column]
+    # The compiler vectorises strides of two and of five, but not of ten.
+    halves = np.empty((2, _TILE * _DECIMATION), np.float32)
+    for pair in range(count * _DECIMATION):
+        halves[0, pair], halves[1, pair] = steps[2 * pair], steps[2 * pair + 1]
+    for parity, half in enumerate(halves):
+        for frame in range(count):
+            for pair in range(_DECIMATION):
+                tile[2 * pair + parity, np.uint64(history + frame)] = half[_DECIMATION * frame + pair]
+
+
+@compiled
+def _apply_taps(
+    flat: np.ndarray, places: np.ndarray, weights: np.ndarray, real: np.ndarray, imaginary: np.ndarray
+) -> None:
+    for frame in range(_TILE):
+        real[frame] = imaginary[frame] = 0
+    for tap in range(0, len(places), _TAPS_AT_ONCE):
+        # Unsigned indices and weights held in locals let the compiler vectorise the loop.
+        a, b, c, d = places[tap], places[tap + 1], places[tap + 2], places[tap + 3]
+        ra, rb, rc, rd = weights[tap, 0], weights[tap + 1, 0], weights[tap + 2, 0], weights[tap + 3, 0]
+        ia, ib, ic, id = weights[tap, 1], weights[tap + 1, 1], weights[tap + 2, 1], weights[tap + 3, 1]
+        for at in range(np.uint64(_TILE)):
+            xa, xb, xc, xd = flat[a + at], flat[b + at], flat[c + at], flat[d + at]
+            real[at] += ra * xa + rb * xb + rc * xc + rd * xd
+            imaginary[at] += ia * xa + ib * xb + ic * xc + id * xd

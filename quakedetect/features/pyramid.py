@@ -31,11 +31,12 @@ class Pyramid:
         lengths = {1: length} | {
             2**level: length // 2 ** (level - 1) for level in range(1, widest.bit_length())
         }
-        self._offsets = dict(zip(lengths, np.cumsum([0, *lengths.values()]).tolist()))
-        self.table = np.zeros((2 * self.n_bands + 3, sum(lengths.values())), np.float32)
-        self.levels = {w: self.table[:, self._offsets[w] :][:, : lengths[w]] for w in lengths}
+        self._bounds = np.cumsum([0, *lengths.values()])
+        self.table = np.empty((2 * self.n_bands + 3, self._bounds[-1]), np.float32)
+        self.levels = dict(zip(lengths, np.split(self.table, self._bounds[1:-1], axis=1)))
+        self.levels[1][:] = 0
         self._fill_frames(recording, settings, lead)
-        _add_up(self.table, np.cumsum([0, *lengths.values()]))
+        _add_up(self.table, self._bounds)
 
     def _fill_frames(self, recording: Recording, settings: FeatureSettings, lead: int) -> None:
         """The horizontals are averaged, which hides their azimuth."""
@@ -54,11 +55,9 @@ class Pyramid:
         """Views of the energies (2, bands, ...) and the valid frames (2, ...) in rows like the table's."""
         return rows[:-3].reshape(2, self.n_bands, *rows.shape[1:]), rows[-3:-1]
 
-    def columns(self, widths: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        """Table columns of the bins of `widths` (bins,) nearest to absolute frames `starts` (bins, n)."""
-        shifts = np.log2(np.maximum(1, widths // 2)).astype(int)[:, None]
-        offsets = np.array([self._offsets[width] for width in widths.tolist()])[:, None]
-        return ((starts + ((1 << shifts) // 2 - self.first_frame)) >> shifts) + offsets
+    def columns(self, widths: np.ndarray, starts: np.ndarray, centres: np.ndarray) -> np.ndarray:
+        """Table columns (bins, centres) of the bins nearest to `starts` frames after each absolute centre."""
+        return _columns(self._bounds, widths, starts, centres - self.first_frame)
 
     def log_power(self, width: int) -> tuple[np.ndarray, np.ndarray]:
         """Log energy per valid frame (2, bands, bins) of one level, and which bins (2, bins) are valid."""
@@ -69,13 +68,27 @@ class Pyramid:
 
 
 @compiled
+def _columns(bounds: np.ndarray, widths: np.ndarray, starts: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    columns = np.empty((len(widths), len(centres)), np.uint64)
+    for number, row in enumerate(columns):
+        level = round(np.log2(widths[number]))
+        shift = max(level - 1, 0)
+        start, bound = starts[number] + (1 << shift) // 2, bounds[level]
+        for window in range(len(centres)):
+            row[window] = bound + ((centres[window] + start) >> shift)
+    return columns
+
+
+@compiled
 def _add_up(table: np.ndarray, bounds: np.ndarray) -> None:
     """Fill each level, which starts at its bound, from the one before."""
     for row in table:
         frames, pairs = row[: bounds[1]], row[bounds[1] : bounds[2]]
         for column in range(len(pairs) - 1):
             pairs[column] = frames[column] + frames[column + 1]
+        pairs[-1] = 0
         for level in range(2, len(bounds) - 1):
             halves, sums = row[bounds[level - 1] : bounds[level]], row[bounds[level] : bounds[level + 1]]
             for column in range(len(sums) - 1):
                 sums[column] = halves[2 * column] + halves[2 * column + 2]
+            sums[-1] = 0

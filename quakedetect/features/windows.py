@@ -89,7 +89,7 @@ class Windows:
     def _binned(self, layout: Layout, centres: np.ndarray, spare_rows: int) -> np.ndarray:
         """Shape (features, windows), which gives NumPy long inner loops."""
         pyramid = self.pyramid
-        columns = pyramid.columns(layout.widths, layout.starts[:, None] + centres).view(np.uint64)
+        columns = pyramid.columns(layout.widths, layout.starts, centres)
         features = np.empty((layout.size(pyramid.n_bands) + spare_rows, len(centres)), np.float32)
         fill_bins(pyramid.table, columns, layout.widths.astype(np.float32), features)
         return features

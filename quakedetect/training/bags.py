@@ -195,7 +195,7 @@ def _visible_part(arrival: Arrival, windows: Windows, clarity: float) -> Arrival
     starts = np.clip(
         [frames[0] - 36, *frames + 1], recording.first_frame, recording.first_frame + recording.n_frames
     )
-    bins = pyramid.columns(np.array([32] + [8] * len(frames)), starts[:, None])[:, 0]
+    bins = pyramid.columns(np.array([32] + [8] * len(frames)), starts, np.zeros(1, int))[:, 0]
     energy, shares = pyramid.split(pyramid.table[:, bins])
     power = energy / np.maximum(shares, 0.5)[:, None]
     # Narrow bands scatter more by chance, so they must rise further.

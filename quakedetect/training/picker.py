@@ -23,6 +23,7 @@ _LAYERS = [(192, "relu"), (128, "relu"), (96, "relu"), (64, "relu")]
 _SCOUT_LAYERS = [(64, "relu"), (32, "relu")]
 _WORTH_A_LOOK = 0.3
 _COVERAGE = 0.9
+_LEAST_SCALE = 1.2  # about what data sets that were left out of training needed
 _FEWEST_TO_CALIBRATE = 40
 _HIT_FRAMES = 5.0  # further from its reference, a pick is another onset and not an imprecise one
 
@@ -64,16 +65,17 @@ def train_picker(
         network, _pairs(network, streams[0].sample(600, rng), view), min(own.updates, 2000), rng
     )
 
-    picker = Picker(
-        scout, network, pair, start.threshold if start else settings.pick_threshold, (1.0, 1.0, 1.0)
-    )
+    threshold = start.threshold if start else settings.pick_threshold
+    picker = Picker(scout, network, pair, threshold, (_LEAST_SCALE,) * 3)
     # Each phase takes its scale from recorded onsets if there are enough of them, else from copies too.
-    # Intervals are never narrowed: other regions and analysts will agree less than held-out stations do.
+    # There is a least scale, as other regions and analysts will agree less than held-out stations do.
     scales = start.interval_scales if start else picker.interval_scales
     for sources in ((Source.RECORDED, Source.AUGMENTED), (Source.RECORDED,))[bool(start) :]:
         misses = _misses(picker, streams[1].of_source(*sources).sample(400, rng), view)
         scales = tuple(
-            max(1.0, float(np.quantile(found, _COVERAGE))) if len(found) >= _FEWEST_TO_CALIBRATE else scale
+            max(_LEAST_SCALE, float(np.quantile(found, _COVERAGE)))
+            if len(found) >= _FEWEST_TO_CALIBRATE
+            else scale
             for found, scale in zip(misses, scales)
         )
     return replace(picker, interval_scales=scales), history

@@ -3,37 +3,40 @@
 import numpy as np
 
 from quakedetect.compiling import compiled
-from quakedetect.spans import runs
+from quakedetect.spans import Span, contains, intersect, runs, subtract, union
 from quakedetect.waveforms.placing import Strip
 
 FILL_S = 0.5  # a constant or a straight line this long is a filled gap
 _SPIKE_BLOCK, _SPIKE_RATIO, _SPIKE_REACH = 16, 6.0, 3
 
 
-def drop_fills(strip: Strip) -> np.ndarray:
+def drop_fills(strip: Strip) -> list[Span]:
     """Mark as absent what stands in for missing data: NaN, -2^31, a constant or a straight line.
 
     Return the runs of such samples.
     """
     samples, is_integer = strip.samples, strip.samples.dtype.kind == "i"
-    filled = np.zeros(len(samples), bool)
+    filled = []
     if not (samples.min() > 1 - 2**31 and (is_integer or samples.max() < 1e30)):
-        filled = ~(np.abs(samples, dtype=np.float64) < 1e30) | (samples == -(2**31)) | (samples == 1 - 2**31)
-        samples[filled] = 0
+        void = ~(np.abs(samples, dtype=np.float64) < 1e30) | (samples == -(2**31)) | (samples == 1 - 2**31)
+        samples[void] = 0
+        filled = runs(void).tolist()
     block = max(12, round(FILL_S * strip.rate_hz / 2))
     skip = -strip.first % block
     blocks = samples[skip : skip + (len(samples) - skip) // block * block].reshape(-1, block)
     counts = is_integer or bool((blocks[:, 0] == np.rint(blocks[:, 0])).all())
     rounding = _straight_blocks(blocks, _precision(samples), float(counts))
     straight = rounding >= 0
-    straight &= strip.present[skip::block][: len(blocks)] | strip.present[skip + block - 1 :: block]
+    firsts = skip + block * np.flatnonzero(straight)
+    straight[straight.copy()] = contains(strip.present, firsts) | contains(strip.present, firsts + block - 1)
+    edges = np.array(strip.present).ravel()
     for first_block, end_block in runs(straight).tolist():
         span = skip + first_block * block, skip + end_block * block
-        for first, end in _straight_runs(samples, *span, block, rounding[first_block:end_block].max()):
-            filled[first:end] |= not _is_real(strip, first, end)
-    filled &= strip.present
-    strip.present ^= filled
-    return runs(filled)
+        found = _straight_runs(samples, *span, block, rounding[first_block:end_block].max())
+        filled += [run for run in found if not _is_real(strip, edges, *run)]
+    dropped = intersect(strip.present, filled)
+    strip.present = subtract(strip.present, dropped)
+    return dropped
 
 
 @compiled
@@ -67,11 +70,11 @@ def _straight_runs(samples: np.ndarray, first: int, end: int, block: int, roundi
     return found[found[:, 1] - found[:, 0] >= 2 * block].tolist()
 
 
-def _is_real(strip: Strip, first: int, end: int) -> bool:
+def _is_real(strip: Strip, edges: np.ndarray, first: int, end: int) -> bool:
     """Whether a short flat stretch is a clipped peak, or the stillness of a coarse digitiser."""
     reach = round(2 * strip.rate_hz)
     around = np.r_[max(0, first - reach) : first, end : min(len(strip.samples), end + reach)]
-    nearby = strip.samples[around[strip.present[around]]].astype(np.float64)
+    nearby = strip.samples[around[np.searchsorted(edges, around, side="right") % 2 == 1]].astype(np.float64)
     if end - first > 3 * reach or len(nearby) < reach / 2:
         return False
     level = float(strip.samples[(first + end) // 2])
@@ -83,25 +86,27 @@ def _is_real(strip: Strip, first: int, end: int) -> bool:
 
 def bridge(strip: Strip, longest: int) -> np.ndarray:
     """Interpolate inner gaps of up to `longest` samples, in place; return where each begins."""
-    gaps = runs(~strip.present)
-    gaps = gaps[(gaps[:, 1] - gaps[:, 0] <= longest) & (gaps[:, 0] > 0) & (gaps[:, 1] < len(strip.present))]
+    spans = np.array(strip.present, int).reshape(-1, 2)
+    gaps = np.column_stack([spans[:-1, 1], spans[1:, 0]])
+    gaps = gaps[gaps[:, 1] - gaps[:, 0] <= longest]
     if len(gaps):
         missing = np.concatenate([np.arange(first, end) for first, end in gaps.tolist()])
         shores = np.unique(gaps - np.array([1, 0]))
         strip.samples[missing] = np.interp(missing, shores, strip.samples[shores])
-        strip.present[missing] = True
+        strip.present = union(strip.present, slack=longest)
     return gaps[:, 0]
 
 
-def differences(strip: Strip, present: np.ndarray) -> np.ndarray:
-    """Within the `present` runs each sample minus the one before, and zero elsewhere.
+def differences(strip: Strip) -> np.ndarray:
+    """Where samples are present each sample minus the one before, and zero elsewhere.
 
     Differencing before the cast to float32 removes any offset exactly, and leaves no step at a gap.
     """
     steps = np.empty(len(strip.samples), np.float32)
     _subtract_neighbours(strip.samples, steps[1:])
-    for end, first in np.concatenate([[0], present.ravel(), [len(steps)]]).reshape(-1, 2).tolist():
-        steps[end : first + 1] = 0
+    steps[0] = 0
+    for first, end in strip.gaps():
+        steps[first : end + 1] = 0
     return steps
 
 
@@ -123,15 +128,19 @@ def remove_spikes(steps: np.ndarray, first: int) -> None:
 
 
 @compiled
+def _sizes_of_fours(values: np.ndarray) -> np.ndarray:
+    sizes = np.zeros(len(values) // 4, np.float32)
+    for number in range(len(sizes)):
+        for index in range(4):
+            sizes[number] += abs(values[4 * number + index])
+    return sizes
+
+
+@compiled
 def _find_spikes(steps: np.ndarray, skip: int) -> list[int]:
     """Blocks, which begin at `skip`, are looked into only if they hold more than their neighbours."""
     blocked = steps[skip:]
-    sizes = np.empty(len(blocked) // _SPIKE_BLOCK, np.float32)
-    for block in range(len(sizes)):
-        size = np.float32(0)
-        for index in range(_SPIKE_BLOCK):
-            size += abs(blocked[block * _SPIKE_BLOCK + index])
-        sizes[block] = size
+    sizes = _sizes_of_fours(_sizes_of_fours(blocked))  # the compiler would not vectorise sums of 16
     centres = []
     for block in range(3, len(sizes) - 3):
         usual = max(sizes[block - 2], sizes[block + 2])

@@ -11,7 +11,7 @@ from quakedetect.waveforms.channels import Channel
 from quakedetect.waveforms.segments import Damage, Segment
 
 Bytes = bytes | mmap.mmap
-SLAB_BYTES = 1 << 17
+SLAB_BYTES = 1 << 18
 TRUNCATED = "truncated record"
 _RECORD_START = re.compile(rb"(?=[0-9 \0]{6}[DRQM][ \0][ -~\0]{12}|MS\x03)")
 _END_MARK_ID = "FDSN:END_OF_BYTES_X_X_X"

@@ -9,6 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from quakedetect.spans import Span, subtract, union
 from quakedetect.waveforms.segments import Segment
 
 # Many loggers stamp samples exactly half-way between grid points, where rounding would be unstable.
@@ -23,7 +24,10 @@ class Strip:
     lag_s: float
     first: int
     samples: np.ndarray
-    present: np.ndarray
+    present: list[Span]  # of indices; the samples between them are zero
+
+    def gaps(self) -> list[Span]:
+        return subtract([(0, len(self.samples))], self.present)
 
 
 @lru_cache(maxsize=256)
@@ -50,10 +54,12 @@ def place(segments: Sequence[Segment], start: float, end: float, resolution_hz: 
         dtype = np.result_type(
             np.int32 if members[0][1].dtype.kind in "iu" else np.float32, *{s.dtype for _, s in members}
         )
-        strip = Strip(rate_hz, lag / resolution_hz, first, np.zeros(length, dtype), np.zeros(length, bool))
-        for index, samples in members:
-            where = slice(index - first, index - first + len(samples))
-            strip.samples[where], strip.present[where] = samples, True
+        places = [(index - first, index - first + len(samples)) for index, samples in members]
+        strip = Strip(rate_hz, lag / resolution_hz, first, np.empty(length, dtype), union(places))
+        for place, (_, samples) in zip(places, members):
+            strip.samples[slice(*place)] = samples
+        for gap in strip.gaps():
+            strip.samples[slice(*gap)] = 0
         strips.append(strip)
     return strips
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from quakedetect.config import FRAME_SAMPLES
-from quakedetect.spans import Span, runs, union
+from quakedetect.spans import Span, union
 from quakedetect.waveforms import cleaning
 from quakedetect.waveforms.placing import Strip, place
 from quakedetect.waveforms.resampling import resample
@@ -89,16 +90,15 @@ def condition(
 
 
 def _add_strip(recording: Recording, row: int, strip: Strip, bridge_s: float, state: ChannelState) -> None:
-    def times(indices: np.ndarray) -> np.ndarray:
-        return (strip.first + indices) / float(strip.rate_hz) + strip.lag_s
+    def times(indices: ArrayLike) -> np.ndarray:
+        return (strip.first + np.array(indices)) / float(strip.rate_hz) + strip.lag_s
 
     state.filled += map(tuple, times(cleaning.drop_fills(strip)).tolist())
     state.bridged += times(cleaning.bridge(strip, round(bridge_s * strip.rate_hz))).tolist()
-    present = runs(strip.present)
-    usable = times(present)
+    usable = times(strip.present)
     state.usable += map(tuple, usable.tolist())
 
-    steps = cleaning.differences(strip, present)
+    steps = cleaning.differences(strip)
     cleaning.remove_spikes(steps, strip.first)
     steps, first = resample(steps, strip.first, recording.rate_hz / strip.rate_hz)
     first += round(strip.lag_s * recording.rate_hz) - recording.first_frame * FRAME_SAMPLES
