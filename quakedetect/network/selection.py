@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from quakedetect.network.layers import Network
+from quakedetect.network.mixture import log_sum_exp
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,14 @@ def judge(network: Network, bags: Bags) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Objective:
-    """Mean cross-entropy of the selected windows, plus the mixture's mean loss on windows with a target."""
+    """Mean cross-entropy of the selected windows, plus the mixture's mean loss on windows with a target.
+
+    Selection is blind to which event class is meant, so a naming term can be added.
+    """
 
     class_weights: np.ndarray | None = None
     mixture_weight: float = 1.0
+    naming_weight: float = 0.0
 
     def loss(self, network: Network, bags: Bags) -> float:
         return self._at_output(network, network.forward(bags.windows)[-1], bags)[0]
@@ -78,12 +83,31 @@ class Objective:
             selected = select(probabilities @ network.preference, bags.starts)
             weights = np.ones(len(bags)) if self.class_weights is None else self.class_weights[bags.labels]
             loss -= np.mean(weights * log_probabilities[selected, bags.labels])
-            by_logit = (probabilities[selected] - np.eye(n_free + 1)[bags.labels]) * weights[:, None]
+            by_logit = np.zeros_like(probabilities)
+            errors = probabilities[selected] - np.eye(n_free + 1)[bags.labels]
+            by_logit[selected] = errors * (weights[:, None] / len(bags))
+            if self.naming_weight and n_free > 1:
+                naming_loss, rows, gradient = _naming(log_probabilities, np.repeat(bags.labels, bags.sizes))
+                loss += self.naming_weight * naming_loss
+                by_logit[rows, 1:] += self.naming_weight * gradient
             # The last class's row is minus the sum of the free ones.
-            by_raw[selected, :n_free] = (by_logit[:, :-1] - by_logit[:, -1:]) / len(bags)
+            by_raw[:, :n_free] = by_logit[:, :-1] - by_logit[:, -1:]
         timed = np.flatnonzero(np.isfinite(bags.targets).all(axis=1))
         if network.mixture and len(timed):
             losses, gradient = network.mixture.loss_and_gradient(raw[timed], bags.targets[timed])
             loss += self.mixture_weight * losses.mean()
             by_raw[timed, n_free:] = gradient * (self.mixture_weight / len(timed))
         return float(loss), by_raw
+
+
+def _naming(log_probabilities: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    """Cross-entropy among the event classes, on each window of an event's bag that looks like an event.
+
+    Every class counts the same, however rare. Return the loss, its rows, and the gradient by their logits.
+    """
+    rows = np.flatnonzero((labels > 0) & (log_probabilities[:, 0] < np.log(0.5)))
+    kinds, among_events = labels[rows] - 1, log_probabilities[rows, 1:]
+    among_events = among_events - log_sum_exp(among_events)[:, None]
+    truth = np.eye(among_events.shape[1])[kinds]
+    weights = 1 / (np.bincount(kinds)[kinds, None] * among_events.shape[1])
+    return -float((weights * truth * among_events).sum()), rows, weights * (np.exp(among_events) - truth)

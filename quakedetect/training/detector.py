@@ -10,13 +10,15 @@ from quakedetect.config import FeatureSettings, NetworkSettings
 from quakedetect.model import Model
 from quakedetect.network.fitting import Check
 from quakedetect.network.layers import Network, default_preference
-from quakedetect.network.selection import judge
+from quakedetect.network.selection import Objective, judge
 from quakedetect.spans import DAY_S
 from quakedetect.training.feature_file import BagStream
 from quakedetect.training.learning import FINE_TUNING_RATE, by_class, learn, widen
 
 _LAYERS = [(64, "relu"), (48, "relu")]
+_NAMING_WEIGHT = 1.0
 _THRESHOLD_RANGE = (0.5, 0.999)
+STRAYS = 3  # so few noise bags may be unlabelled earthquakes, and must not set the threshold
 
 
 def train_detector(
@@ -41,7 +43,8 @@ def train_detector(
         network = Network.random(streams[0].blocks[0].windows.shape[1], layers, preference, rng)
     if start and len(classes) > len(start.classes):  # a new class has to be learnt at the full rate
         settings = msgspec.structs.replace(settings, learning_rate=settings.learning_rate / FINE_TUNING_RATE)
-    return learn("detector", network, streams, widen, settings, weights, rng, bool(start))
+    objective = Objective(np.array(weights), naming_weight=_NAMING_WEIGHT)
+    return learn("detector", network, streams, widen, settings, objective, rng, bool(start))
 
 
 def widened_detector(model: Model, classes: Sequence[str], preference: Sequence[float]) -> Network:
@@ -81,7 +84,7 @@ class Verdicts:
     def threshold_for(self, false_alarms_per_day: float) -> float:
         """The lowest threshold that lets no more than that many noise bags a day through."""
         ranked = np.append(np.sort(self.scores[self.is_noise])[::-1], 0)
-        allowed = min(int(false_alarms_per_day * self.noise_days), len(ranked) - 1)
+        allowed = min(max(int(false_alarms_per_day * self.noise_days), STRAYS), len(ranked) - 1)
         return float(np.clip(ranked[allowed] + 1e-6, *_THRESHOLD_RANGE))
 
     def recall(self, threshold: float, label: int | None = None) -> float:

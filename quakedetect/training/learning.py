@@ -17,7 +17,6 @@ from quakedetect.progress import progress
 from quakedetect.training.feature_file import BagStream
 
 FINE_TUNING_RATE = 0.2
-_MIXTURE_WEIGHT = 0.15
 _VALIDATION_BLOCKS = 200
 View = Callable[[Bags], Bags]
 # Every float16 as a float32: a look-up is several times faster than NumPy 1's cast.
@@ -43,7 +42,7 @@ def learn(
     streams: tuple[BagStream, BagStream],
     view: View,
     settings: NetworkSettings,
-    class_weights: Sequence[float],
+    objective: Objective,
     rng: np.random.Generator,
     fine_tuning: bool,
 ) -> tuple[Network, list[Check]]:
@@ -79,7 +78,7 @@ def learn(
     history = run_fit(
         name,
         network,
-        Objective(np.array(class_weights), _MIXTURE_WEIGHT),
+        objective,
         settings.optimiser,
         Schedule(settings.updates, rate, settings.weight_decay, patience=settings.patience),
         batches,

@@ -21,6 +21,7 @@ from quakedetect.training.learning import View, by_class, learn, run_fit, widen
 
 _LAYERS = [(192, "relu"), (128, "relu"), (96, "relu"), (64, "relu")]
 _SCOUT_LAYERS = [(64, "relu"), (32, "relu")]
+_MIXTURE_WEIGHT = 0.15
 _WORTH_A_LOOK = 0.3
 _COVERAGE = 0.9
 _LEAST_SCALE = 1.2  # about what data sets that were left out of training needed
@@ -49,7 +50,8 @@ def train_picker(
         n_inputs = streams[0].blocks[0].windows.shape[1] - n_scout
         network = Network.random(n_inputs, layers, preference, rng, MixtureHead(3, 1))
         scout = Network.random(n_scout, _SCOUT_LAYERS, default_preference(2), rng, MixtureHead(1, 1))
-    network, history = learn("picker", network, streams, view, own, weights, rng, bool(start))
+    objective = Objective(np.array(weights), _MIXTURE_WEIGHT)
+    network, history = learn("picker", network, streams, view, own, objective, rng, bool(start))
 
     def scout_view(bags: Bags) -> Bags:
         """The scout learns, window by window, where the picker would find something."""
@@ -60,7 +62,9 @@ def train_picker(
         )
 
     brief = msgspec.structs.replace(own, updates=min(own.updates, 12000), input_noise=own.input_noise / 4)
-    scout, _ = learn("scout", scout, streams, scout_view, brief, [1, 1], rng, bool(start))
+    scout, _ = learn(
+        "scout", scout, streams, scout_view, brief, Objective(None, _MIXTURE_WEIGHT), rng, bool(start)
+    )
     pair = _train_pair(
         network, _pairs(network, streams[0].sample(600, rng), view), min(own.updates, 2000), rng
     )

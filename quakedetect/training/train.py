@@ -20,7 +20,7 @@ from quakedetect.progress import log
 from quakedetect.tables.labels import EARTHQUAKE
 from quakedetect.times import iso
 from quakedetect.training.bags import Source
-from quakedetect.training.detector import Verdicts, train_detector, widened_detector
+from quakedetect.training.detector import STRAYS, Verdicts, train_detector, widened_detector
 from quakedetect.training.extract import write_simulated
 from quakedetect.training.feature_file import BagStream, FeatureSet, reading_features
 from quakedetect.training.learning import View, widen
@@ -108,8 +108,8 @@ class _Training:
         threshold = start.detection_threshold if start else 0.5
         if verdicts.noise_days:
             chosen = verdicts.threshold_for(self.settings.train.false_alarms_per_day)
-            # Too little noise to expect even one false alarm can raise a known threshold, but not lower it.
-            enough = verdicts.noise_days * self.settings.train.false_alarms_per_day >= 1
+            # Too little noise to expect a few false alarms can raise a known threshold, but not lower it.
+            enough = verdicts.noise_days * self.settings.train.false_alarms_per_day >= STRAYS
             threshold = chosen if enough else max(chosen, threshold)
             say(
                 f"detector threshold {threshold:.3f}: {verdicts.false_alarms_per_day(threshold):.1f} "
