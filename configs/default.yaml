@@ -120,7 +120,7 @@ scan:
   # The picker runs near windows above this event probability.
   gate_threshold: 0.1
   # Data in memory at once, at 100 Hz. Changes no result.
-  chunk_s: 10800.0
+  chunk_s: 14400.0
 
 # How picks and triggers become events.
 catalog:

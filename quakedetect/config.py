@@ -170,7 +170,7 @@ class ScanSettings(Section, frozen=True):
     ] = 0.1
     chunk_s: Annotated[
         float, _about("Data in memory at once, at 100 Hz. Changes no result.", ge=60, le=86400)
-    ] = 10800.0
+    ] = 14400.0
 
 
 class VelocityLayer(Section, frozen=True):

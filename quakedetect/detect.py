@@ -111,7 +111,7 @@ def _choose_model(request: Request, settings: Settings, database: sqlite3.Connec
         )
     if digest and not request.rescan:
         before = msgspec.json.decode(db.note(database, "scan settings") or "{}", type=Settings)
-        changes = differences(before, _scan_settings(settings))
+        changes = differences(_scan_settings(before), _scan_settings(settings))
         if digest != model.digest():
             changes.insert(0, f"the model: {request.model or copy} is not the one it was scanned with")
         if changes:

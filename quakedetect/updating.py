@@ -194,8 +194,9 @@ class Updater:
     def _triggers(self, findings: FindingStore, start: float, end: float) -> list[Trigger]:
         """Those of a padded block, and those that carry a long event on beyond it."""
         triggers, horizon = findings.triggers(start, end), end
-        reach = {trigger[:2]: end - BLOCK_PADDING_S for trigger in triggers}
-        hop_s, fresh = self.model.features.hop_s, triggers
+        reach = dict.fromkeys((trigger[:2] for trigger in triggers), end - BLOCK_PADDING_S)
+        hop_s = self.model.features.hop_s
+        fresh = [trigger for trigger in triggers if trigger.end > end - BLOCK_PADDING_S]
         while horizon < end + LONGEST_EVENT_S:
             for trigger in fresh:
                 if continues(trigger, reach[trigger[:2]], hop_s):

@@ -18,8 +18,8 @@ from quakedetect.waveforms.channels import Site
 _FEWEST_STATIONS = 3
 _REGIONAL_KM, _MOHO_KM, _MANTLE_VP_KM_S = 250.0, 33.0, 8.0
 _NEIGHBOURS = np.array([(0, 0, 0), (1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0)])
-# Log odds. The evidence is reckoned cautiously: at these, stations with scrambled clocks make few events.
-_LEAST_FOR_PICK, _LEAST_FOR_EVENT = -1.0, -2.0
+# Log odds. The evidence is reckoned cautiously: at this, stations with scrambled clocks make few events.
+_LEAST_FOR_EVENT = -2.0
 
 
 @dataclass(frozen=True)
@@ -182,13 +182,13 @@ class Associator:
         return len(members) >= needed and self._strong[members].sum() >= needed / 2
 
     def _fitting(self, hypocentre: np.ndarray) -> np.ndarray:
-        """For each station and phase, the free pick that fits best, if any fits."""
+        """For each station and phase, the free pick that fits best, if it fits better than chance."""
         first, end = np.searchsorted(
             self._readings.time, [hypocentre[3] - 1, hypocentre[3] + 1.5 * self._longest_s]
         )
         near = first + np.flatnonzero(self._free[first:end])
         _, odds = self._fit(near, hypocentre)
-        ranked = near[np.argsort(-odds)[: np.count_nonzero(odds > _LEAST_FOR_PICK)]]
+        ranked = near[np.argsort(-odds)[: np.count_nonzero(odds > 0)]]
         return np.sort(ranked[np.unique(self._slots[ranked], return_index=True)[1]])
 
     def _fit(self, members: np.ndarray, hypocentre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

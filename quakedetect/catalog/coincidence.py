@@ -41,7 +41,8 @@ class Coincidence:
                 if number not in used and other.site not in members and self._coincides(seed, other):
                     members[other.site] = number
             group = [detections[number] for number in members.values()]
-            if self._is_event(group, in_coda=any(start < seed.onset < end for start, end in shaking)):
+            shaking = [span for span in shaking if span[1] > seed.onset]
+            if self._is_event(group, in_coda=bool(shaking) and min(shaking)[0] < seed.onset):
                 used.update(members.values())
                 shaking.append((seed.onset, max(detection.end for detection in group)))
                 yield group
@@ -71,11 +72,9 @@ class Coincidence:
         ]
         if not votes:
             return False
-        onset = group[0].onset
+        time = group[0].onset + 1
         working = [
-            site
-            for site, spans in self.working.items()
-            if any(start <= onset + 1 and onset + 1 < end for start, end in spans)
+            site for site, spans in self.working.items() for start, end in spans if start <= time < end
         ]
         needed = min_stations(len({*working, group[0].site}), self.settings)
         if len(votes) < needed:

@@ -2,7 +2,6 @@
 
 import itertools
 from bisect import bisect_left, bisect_right
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -61,7 +60,7 @@ def station_detections(
                     scores.append(trigger.probability)
                     types.append(trigger.type)
         # The start of any event may look like an earthquake, so every window has a vote.
-        kind = max(types, key=Counter(types).__getitem__) if types else LOUD if is_loud else None
+        kind = max(dict.fromkeys(types), key=types.count) if types else LOUD if is_loud else None
         detections.append(
             Detection(onset, min(end, following), site, own, max(scores, default=None), kind, is_loud)
         )

@@ -73,7 +73,7 @@ class Archive:
 
 
 # Neighbouring chunks share their edge slabs, and the channels of a multiplexed file share them all.
-@lru_cache(maxsize=24)
+@lru_cache(maxsize=20)
 def _decode(path: str, offset: int, size: int, digest: int) -> tuple[list[Segment], list[Damage]]:
     return miniseed.parse(_read_bytes(path, offset, size, digest), with_samples=True)
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from quakedetect.config import FRAME_SAMPLES
-from quakedetect.spans import Span, union
+from quakedetect.spans import Span, subtract, union
 from quakedetect.waveforms import cleaning
 from quakedetect.waveforms.placing import Strip, place
 from quakedetect.waveforms.resampling import resample
@@ -74,12 +74,14 @@ def condition(
     end = min(end, max((segment.end for segment in everything), default=start))
     first_frame = math.floor(start / frame_s)
     n_frames = max(1, math.ceil(end / frame_s) - first_frame)
-    steps = np.zeros((3, n_frames * FRAME_SAMPLES), np.float32)
+    steps = np.empty((3, n_frames * FRAME_SAMPLES), np.float32)
     recording = Recording(rate_hz, first_frame, steps, np.zeros((3, n_frames), bool))
     states = [ChannelState() for _ in components]
     for row, (segments, state) in enumerate(zip(components, states)):
-        for strip in place(segments, start, end, rate_hz):
-            _add_strip(recording, row, strip, bridge_s, state)
+        strips = place(segments, start, end, rate_hz)
+        written = [span for strip in strips for span in _add_strip(recording, row, strip, bridge_s, state)]
+        for gap in subtract([(0, steps.shape[1])], written):
+            steps[row, slice(*gap)] = 0
         _mark_valid(recording, row, state.usable, bridge_s)
     # Squares of data in very small or large units would leave float32's range. A power of two is exact.
     if any(segment.samples.dtype.kind == "f" for segment in everything):
@@ -89,7 +91,11 @@ def condition(
     return recording, states
 
 
-def _add_strip(recording: Recording, row: int, strip: Strip, bridge_s: float, state: ChannelState) -> None:
+def _add_strip(
+    recording: Recording, row: int, strip: Strip, bridge_s: float, state: ChannelState
+) -> list[Span]:
+    """Return the spans of the row's samples that were written."""
+
     def times(indices: ArrayLike) -> np.ndarray:
         return (strip.first + np.array(indices)) / float(strip.rate_hz) + strip.lag_s
 
@@ -103,8 +109,10 @@ def _add_strip(recording: Recording, row: int, strip: Strip, bridge_s: float, st
     steps, first = resample(steps, strip.first, recording.rate_hz / strip.rate_hz)
     first += round(strip.lag_s * recording.rate_hz) - recording.first_frame * FRAME_SAMPLES
     bounds = np.rint((usable - recording.start) * recording.rate_hz).astype(int)
-    for begin, stop in bounds.clip(max(first, 0), min(first + len(steps), recording.steps.shape[1])).tolist():
+    written = bounds.clip(max(first, 0), min(first + len(steps), recording.steps.shape[1])).tolist()
+    for begin, stop in written:
         recording.steps[row, begin:stop] = steps[begin - first : stop - first]
+    return written
 
 
 def _mark_valid(recording: Recording, row: int, usable: list[Span], bridge_s: float) -> None:
