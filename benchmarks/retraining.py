@@ -1,10 +1,11 @@
 """Experiments with models that users would train."""
 
+import re
 import shutil
 import sys
 import zlib
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
 from itertools import product
 from pathlib import Path
 from statistics import mean
@@ -79,30 +80,22 @@ def noise_tuning(kit: Kit) -> Iterator[Row]:
         }
 
 
-def _side(kit: Kit, name: str, held_out: bool, kind: str = "") -> Path:
-    """The files and labels of a set on one side of a split by event; with `kind`, of that type alone."""
+def _third(row: dict[str, str]) -> int:
+    """Records of one event, which the blast set names EVENT_RECORD, fall in the same third."""
+    return zlib.crc32(re.sub(r"^(ci\d+)_.*", r"\1", row["event_id"]).encode()) % 3
+
+
+def _part(kit: Kit, name: str, thirds: Collection[int], kind: str = "") -> Path:
+    """The files and labels of some thirds of a set; with `kind`, of that type alone."""
 
     def make(out: Path) -> None:
-        rows = [
-            row
-            for row in read_rows(kit.data / name / "events.csv")
-            if (
-                zlib.crc32(
-                    row["event_id"].partition("_")[0].encode()
-                    if "blasts" in name
-                    else row["event_id"].encode()
-                )
-                % 3
-                == 0
-            )
-            == held_out
-            and kind in row["type"]
-        ]
+        rows = read_rows(kit.data / name / "events.csv")
+        rows = [row for row in rows if _third(row) in thirds and kind in row["type"]]
         write_rows(out / "events.csv", rows)
         for row in rows:
             shutil.copy(kit.data / name / "waveforms" / f"{row['event_id']}.mseed", out)
 
-    return kit.made(f"{Path(name).name}-{held_out}-{kind}", make)
+    return kit.made(f"{Path(name).name}-{''.join(map(str, sorted(thirds)))}-{kind}", make)
 
 
 def _named(kit: Kit, labelled: Path, waveforms: Path, model: Path) -> Counter[str]:
@@ -115,47 +108,52 @@ def _named(kit: Kit, labelled: Path, waveforms: Path, model: Path) -> Counter[st
         overlaps = [
             (_length_s(intersect(_spans([e], "time", "end_time"), [span])), e["type"]) for e in events
         ]
-        length_s, name = max(overlaps)
+        length_s, name = max(overlaps, default=(0, ""))
         names[name if length_s else "missed"] += 1
     return names
 
 
 def classes(kit: Kit) -> Iterator[Row]:
-    """Fine-tuned on two thirds of the events, and run on the rest. Missed events count as wrong."""
-    alike = {
-        "": lambda stream: stream,
-        ", as 50 Hz verticals": lambda s: inputs.at_rate(50)(inputs.vertical_only(s)),
+    """Each third of the events is scanned by a model fine-tuned on the rest. A missed event is wrong."""
+    forms = {
+        "as recorded": obspy.Stream,
+        "50 Hz verticals": lambda s: inputs.at_rate(50)(inputs.vertical_only(s)),
     }
-    for new, name, kind, earthquakes in (
-        ("landslide", "classes/landslides", "", ("train/ncedc-a", "classes/blasts")),
-        ("blast", "classes/blasts", "blast", ("classes/blasts", "train/ncedc-b")),
+    rivals, work = ("train/ncedc-b", "classes/blasts"), kit.fresh("classes")
+
+    def extracted(part: Path, new: str) -> Path:
+        config = kit.config({"labels": {"types": {"earthquake": "earthquake", "*": new}}})
+        out = work / f"{part.name}.h5"
+        quakedetect("extract", part, "--catalog", part / "events.csv", "--no-background", *config, "-o", out)
+        return out
+
+    earthquakes = [
+        extracted(_part(kit, f"train/{name}", range(3), "earthquake"), "earthquake")
+        for name in ("ncedc-a", "pacific-northwest")
+    ]
+    for new, name, kind, others in (
+        ("landslide", "classes/landslides", "", earthquakes),
+        ("blast", "classes/blasts", "blast", earthquakes[:1]),
     ):
-        work, types = kit.fresh("classes"), {"earthquake": "earthquake", "*": new}
-        sides = [_side(kit, name, False, kind), _side(kit, earthquakes[0], False, "earthquake")]
-        for number, side in enumerate(
-            [*sides, _side(kit, "train/pacific-northwest" if not kind else "train/ncedc-a", False)]
-        ):
-            config = kit.config({"labels": {"types": types}})
-            quakedetect(
-                "extract", side, "--catalog", side / "events.csv", *config, "-o", work / f"{number}.h5"
-            )
-        quakedetect("train", *sorted(work.iterdir()), "--init", kit.model, "-o", work / "model.h5")
-        for rivals, (form, change) in product(earthquakes, alike.items()):
-            tests = {new: _side(kit, name, True, kind), "earthquake": _side(kit, rivals, True, "earthquake")}
-            named = {
-                truth: _named(
-                    kit, side, inputs.changed(kit, side.name + form + "-", side, change), work / "model.h5"
-                )
-                for truth, side in tests.items()
+        named: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        for third in range(3):
+            own = extracted(_part(kit, name, {0, 1, 2} - {third}), new)
+            quakedetect("train", own, *others, "--init", kit.model, "-o", work / "model.h5")
+            tests = {new: _part(kit, name, [third], kind)} | {
+                r: _part(kit, r, [third], "earthquake") for r in rivals
             }
+            for (label, part), (form, change) in product(tests.items(), forms.items()):
+                waveforms = inputs.changed(kit, f"{part.name} {form}", part, change)
+                named[label, form] += _named(kit, part, waveforms, work / "model.h5")
+        for rival, form in product(rivals, forms):
+            pairs = (new, named[new, form]), ("earthquake", named[rival, form])
             yield {
                 "class": new,
-                "against earthquakes of": Path(rivals).name + form,
-                "right": " and ".join(
-                    f"{counts[truth]} of {counts.total()}" for truth, counts in named.items()
-                ),
-                "missed": sum(counts["missed"] for counts in named.values()),
-                "balanced accuracy": round(mean(c[truth] / c.total() for truth, c in named.items()), 3),
+                "against earthquakes of": f"{Path(rival).name}, {form}",
+                "right": " and ".join(f"{counts[truth]} of {counts.total()}" for truth, counts in pairs),
+                "missed": " and ".join(str(counts["missed"]) for _, counts in pairs),
+                "balanced accuracy": round(mean(c[truth] / c.total() for truth, c in pairs), 3),
+                "of those found": round(mean(c[truth] / (c.total() - c["missed"]) for truth, c in pairs), 3),
             }
 
 
@@ -163,7 +161,11 @@ def _planted(kit: Kit, held_out: bool) -> Path:
     """Recorded earthquakes added to urban noise, 240 s apart; the sides share neither events nor noise."""
 
     def make(out: Path) -> None:
-        rng, side, labels = np.random.default_rng(0), _side(kit, "train/ncedc-a", held_out), []
+        rng, side, labels = (
+            np.random.default_rng(0),
+            _part(kit, "train/ncedc-a", [0] if held_out else [1, 2]),
+            [],
+        )
         noise = obspy.read(kit.data / "train/noise-wellington/waveforms/*").merge(fill_value="interpolate")
         station = noise.select(station="STN11").sort().split().filter("highpass", freq=0.5)
         ground = np.array([np.concatenate([t.data for t in station.select(component=c)]) for c in "ENZ"])

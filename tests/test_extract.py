@@ -22,8 +22,9 @@ from helpers import (
 )
 from obspy.core import event as quakeml
 
-from quakedetect.config import FeatureSettings
+from quakedetect.config import FeatureSettings, LabelSettings
 from quakedetect.features.windows import Windows
+from quakedetect.tables.labels import read_onsets
 from quakedetect.waveforms.recording import condition
 from quakedetect.waveforms.segments import Segment
 
@@ -270,6 +271,8 @@ def test_picks_from_our_own_quakeml(extract, scene, tmp_path):
     )
     assert len(having(from_xml, label="S")) == 3 * 24
     assert [bag["time"] for bag in from_xml] == [bag["time"] for bag in from_csv]
+    onsets = (read_onsets(tmp_path / name, LabelSettings()) for name in ("out.xml", "claimed.csv"))
+    assert all(a.time == b.time for a, b in zip(*onsets))
 
 
 def test_labels_in_local_time_are_noticed_and_can_be_read(extract, archive, tmp_path):

@@ -173,6 +173,11 @@ def _read_events(path: Path, table: Table | None, columns: str) -> Any:
         ) from None
 
 
+def _seconds(time: Any) -> float:
+    """ObsPy's own conversion can differ from a table's in the last bit, which would change the bags."""
+    return time.ns / 10**9
+
+
 def _label_from_event(event: Any, settings: LabelSettings) -> Label | None:
     origin = event.preferred_origin() or next(iter(event.origins), None)
     magnitude = event.preferred_magnitude() or next(iter(event.magnitudes), None)
@@ -181,7 +186,7 @@ def _label_from_event(event: Any, settings: LabelSettings) -> Label | None:
         return None
     return Label(
         str(event.resource_id),
-        min(times).timestamp,
+        _seconds(min(times)),
         type=class_of(event.event_type or "", settings),
         latitude=origin and origin.latitude,
         longitude=origin and origin.longitude,
@@ -194,7 +199,7 @@ def _onsets_from_event(event: Any) -> list[Onset]:
     phases = {arrival.pick_id: arrival.phase for origin in event.origins for arrival in origin.arrivals}
     return [
         Onset(
-            str(event.resource_id), codes.network_code or "", codes.station_code, phase, pick.time.timestamp
+            str(event.resource_id), codes.network_code or "", codes.station_code, phase, _seconds(pick.time)
         )
         for pick in event.picks
         if (codes := pick.waveform_id)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import msgspec
 import numpy as np
 
 from quakedetect.config import FeatureSettings, NetworkSettings
@@ -13,7 +12,7 @@ from quakedetect.network.layers import Network, default_preference
 from quakedetect.network.selection import Objective, judge
 from quakedetect.spans import DAY_S
 from quakedetect.training.feature_file import BagStream
-from quakedetect.training.learning import FINE_TUNING_RATE, by_class, learn, widen
+from quakedetect.training.learning import Origin, by_class, learn, widen
 
 _LAYERS = [(64, "relu"), (48, "relu")]
 _NAMING_WEIGHT = 1.0
@@ -34,17 +33,17 @@ def train_detector(
     )
     if start:
         network = widened_detector(start, classes, preference)
+        origin = Origin.WIDENED if len(classes) > len(start.classes) else Origin.TRAINED
     else:
+        origin = Origin.RANDOM
         layers = (
             _LAYERS
             if settings.layers is None
             else [(layer.width, layer.activation) for layer in settings.layers]
         )
         network = Network.random(streams[0].blocks[0].windows.shape[1], layers, preference, rng)
-    if start and len(classes) > len(start.classes):  # a new class has to be learnt at the full rate
-        settings = msgspec.structs.replace(settings, learning_rate=settings.learning_rate / FINE_TUNING_RATE)
     objective = Objective(np.array(weights), naming_weight=_NAMING_WEIGHT)
-    return learn("detector", network, streams, widen, settings, objective, rng, bool(start))
+    return learn("detector", network, streams, widen, settings, objective, rng, origin)
 
 
 def widened_detector(model: Model, classes: Sequence[str], preference: Sequence[float]) -> Network:

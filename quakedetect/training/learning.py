@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from enum import Enum, auto
 from itertools import repeat
 
 import numpy as np
@@ -16,11 +17,20 @@ from quakedetect.network.whitening import Whitening
 from quakedetect.progress import progress
 from quakedetect.training.feature_file import BagStream
 
-FINE_TUNING_RATE = 0.2
+_FINE_TUNING_RATE = 0.2
+_FINE_TUNING_KEPT = 0.7  # of the change in weights; the rest costs more in forgetting than it gains
 _VALIDATION_BLOCKS = 200
 View = Callable[[Bags], Bags]
 # Every float16 as a float32: a look-up is several times faster than NumPy 1's cast.
 _WIDENED = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
+
+
+class Origin(Enum):
+    """Where a network's weights come from."""
+
+    RANDOM = auto()
+    TRAINED = auto()
+    WIDENED = auto()  # trained, but with classes that it has yet to learn
 
 
 def widen(bags: Bags, columns: slice = slice(None)) -> Bags:
@@ -44,7 +54,7 @@ def learn(
     settings: NetworkSettings,
     objective: Objective,
     rng: np.random.Generator,
-    fine_tuning: bool,
+    origin: Origin,
 ) -> tuple[Network, list[Check]]:
     """`streams` are for training and validation; `view` turns stored bags into this network's input."""
     training, validation = streams[0], streams[1].sample(_VALIDATION_BLOCKS, rng)
@@ -53,8 +63,9 @@ def learn(
             []
         )  # stopping early on it would throw away what is learnt of the other classes
     whitening = Whitening.of(view(Bags.join(list(training.sample(40, rng).parts()))).windows)
-    if fine_tuning:
+    if origin != Origin.RANDOM:
         network = whitening.unfold(network)
+    initial = [parameter.copy() for parameter in network.parameters]
 
     def prepared(bags: Bags) -> Bags:
         bags = view(bags)
@@ -74,7 +85,7 @@ def learn(
         batches = (map(blurred, [batch]) for batch in training.shuffled(settings.batch_bags, rng))
     else:
         batches = (map(prepared, stream.parts()) for stream in repeat(training))
-    rate = settings.learning_rate * (FINE_TUNING_RATE if fine_tuning else 1)
+    rate = settings.learning_rate * (_FINE_TUNING_RATE if origin == Origin.TRAINED else 1)
     history = run_fit(
         name,
         network,
@@ -84,6 +95,9 @@ def learn(
         batches,
         (lambda: map(prepared, validation.parts())) if validation else None,
     )
+    if origin == Origin.TRAINED:
+        for parameter, before in zip(network.parameters, initial):
+            parameter[...] = before + _FINE_TUNING_KEPT * (parameter - before)
     return whitening.fold(network), history
 
 

@@ -17,7 +17,7 @@ from quakedetect.network.selection import Bags, Objective
 from quakedetect.scanning.picker import CENTRED_FRAMES, mixture_of, pair_inputs, spread
 from quakedetect.training.bags import Source
 from quakedetect.training.feature_file import BagStream
-from quakedetect.training.learning import View, by_class, learn, run_fit, widen
+from quakedetect.training.learning import Origin, View, by_class, learn, run_fit, widen
 
 _LAYERS = [(192, "relu"), (128, "relu"), (96, "relu"), (64, "relu")]
 _SCOUT_LAYERS = [(64, "relu"), (32, "relu")]
@@ -50,8 +50,9 @@ def train_picker(
         n_inputs = streams[0].blocks[0].windows.shape[1] - n_scout
         network = Network.random(n_inputs, layers, preference, rng, MixtureHead(3, 1))
         scout = Network.random(n_scout, _SCOUT_LAYERS, default_preference(2), rng, MixtureHead(1, 1))
+    origin = Origin.TRAINED if start else Origin.RANDOM
     objective = Objective(np.array(weights), _MIXTURE_WEIGHT)
-    network, history = learn("picker", network, streams, view, own, objective, rng, bool(start))
+    network, history = learn("picker", network, streams, view, own, objective, rng, origin)
 
     def scout_view(bags: Bags) -> Bags:
         """The scout learns, window by window, where the picker would find something."""
@@ -63,7 +64,7 @@ def train_picker(
 
     brief = msgspec.structs.replace(own, updates=min(own.updates, 12000), input_noise=own.input_noise / 4)
     scout, _ = learn(
-        "scout", scout, streams, scout_view, brief, Objective(None, _MIXTURE_WEIGHT), rng, bool(start)
+        "scout", scout, streams, scout_view, brief, Objective(None, _MIXTURE_WEIGHT), rng, origin
     )
     pair = _train_pair(
         network, _pairs(network, streams[0].sample(600, rng), view), min(own.updates, 2000), rng

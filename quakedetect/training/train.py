@@ -105,7 +105,8 @@ class _Training:
         )
         verdicts = Verdicts.of(detector, held_out, features)
         self.outcome.trade_off = verdicts.trade_off()
-        threshold = start.detection_threshold if start else 0.5
+        # New classes change the network so much that its old threshold means nothing.
+        threshold = start.detection_threshold if start and start.classes == classes else 0.5
         if verdicts.noise_days:
             chosen = verdicts.threshold_for(self.settings.train.false_alarms_per_day)
             # Too little noise to expect a few false alarms can raise a known threshold, but not lower it.
