@@ -66,8 +66,8 @@ class Kit:
     def made(self, name: str, make: Callable[[Path], object]) -> Path:
         """A folder of input, which later runs use again."""
         if not (self.work / name).exists():
-            make(self.fresh("unfinished"))
-            (self.work / "unfinished").rename(self.work / name)
+            make(unfinished := self.fresh(f"unfinished-{name}"))
+            unfinished.rename(self.work / name)
         return self.work / name
 
     def archive(self, activity: str = "ordinary", stations: int = 4, days: int = 2) -> Path:

@@ -21,6 +21,17 @@ from quakedetect.spans import Span, intersect, union
 from quakedetect.training.detector import Verdicts
 from quakedetect.training.feature_file import reading_features
 
+WHEEL_SETS = (
+    "ncedc-a",
+    "ncedc-b",
+    "stead-a",
+    "stead-b",
+    "alpine-fault",
+    "pacific-northwest",
+    "noise-bochum",
+    "noise-wellington",
+)
+
 
 def _spans(rows: list[dict[str, str]], start: str, end: str) -> list[Span]:
     return union((seconds(row[start]), seconds(row[end])) for row in rows)
@@ -37,7 +48,7 @@ def from_a_wheel(kit: Kit) -> Iterator[Row]:
     run(sys.executable, "-m", "venv", work / "env")
     run(work / "env/bin/pip", "install", *work.glob("*.whl"))
     program = work / "env/bin/quakedetect"
-    for name in ("ncedc-a", "stead-b", "pacific-northwest", "noise-bochum"):
+    for name in WHEEL_SETS:
         labels = ["--noise"] if name.startswith("noise") else ["--catalog", sets / name / "events.csv"]
         run(program, "extract", sets / name / "waveforms", *labels, "-o", work / f"{name}.h5")
     run(program, "train", *sorted(work.glob("*.h5")), "-o", work / "model.h5")
@@ -129,7 +140,7 @@ def classes(kit: Kit) -> Iterator[Row]:
 
     earthquakes = [
         extracted(_part(kit, f"train/{name}", range(3), "earthquake"), "earthquake")
-        for name in ("ncedc-a", "pacific-northwest")
+        for name in ("ncedc-a", "stead-b")
     ]
     for new, name, kind, others in (
         ("landslide", "classes/landslides", "", earthquakes),

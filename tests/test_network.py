@@ -54,9 +54,8 @@ def assert_gradient_is_right(network, objective, bags):
 def test_gradient_through_selection_and_constrained_row(activations, n_classes):
     rng = np.random.default_rng(1)
     bags = bags_of(rng.normal(size=(16, 4)), [1, 5, 2, 7, 1], np.arange(5) % n_classes)
-    assert_gradient_is_right(
-        random_network(rng, activations, n_classes), Objective(rng.uniform(0.5, 2, n_classes)), bags
-    )
+    network = random_network(rng, activations, n_classes)
+    assert_gradient_is_right(network, Objective(rng.uniform(0.5, 2, n_classes), naming_weight=0.6), bags)
 
 
 @pytest.mark.parametrize("n_classes", [0, 3])
@@ -87,6 +86,16 @@ def test_one_bag_worked_on_paper():
     assert loss == pytest.approx(math.log(4))
     np.testing.assert_allclose(by_weight, [[-1.5, -1.5 * (1 + half_ln3)]])
     np.testing.assert_allclose(by_bias, [-1.5])
+
+
+def test_naming_weighs_classes_alike_and_passes_over_windows_of_noise():
+    network = Network([np.eye(2)], [np.zeros(2)], (), np.array([-1.0, 1.0, 1.0]))
+    logits = np.log([[1, 6, 2], [1, 6, 2], [9, 1, 7], [1, 4, 4], [1, 9, 1]])
+    windows = (logits - logits.mean(axis=1, keepdims=True))[:, :2]
+    # Class 1 has two windows at odds of 3 to 1 and one of noise; class 2 has one at even odds.
+    bags = bags_of(windows, [3, 1, 1], [1, 2, 0])
+    added = Objective(naming_weight=1).loss(network, bags) - Objective().loss(network, bags)
+    assert added == pytest.approx((math.log(4 / 3) + math.log(2)) / 2)
 
 
 def test_selection_is_made_again_after_every_update():

@@ -19,8 +19,10 @@ from helpers import (
 from scipy import signal
 
 from quakedetect import detect_stream
+from quakedetect.config import ExtractSettings
 from quakedetect.model import load_model
 from quakedetect.training import feature_file
+from quakedetect.training.harvesting import is_held_out
 
 QUAKES = [
     Quake(MIDNIGHT + 60 + 200 * n, 3 * (n % 5) - 6, 2 * (n % 7) - 6, size=10 + 15 * n) for n in range(12)
@@ -120,6 +122,22 @@ def test_fine_tuning_on_noise_alone_remembers_earthquakes_and_lists_suspects(noi
         )
         >= 11
     )
+
+
+def test_a_stray_earthquake_in_a_little_noise_does_not_deafen_the_detector(tmp_path):
+    config = "extract: {augmented: 0, validation_fraction: 0.5}\ntrain: {detector: {updates: 1}, replay: 0}"
+    held_out_minute = next(
+        m for m in range(3, 9) if is_held_out(None, MIDNIGHT + 60 * m, ExtractSettings(0.5))
+    )
+    stream = recording("A", MIDNIGHT, 900, [Quake(MIDNIGHT + 60 * held_out_minute + 10)])
+    train(
+        extract(tmp_path, stream, "--noise", config=config),
+        tmp_path / "model.h5",
+        "--init",
+        "bundled",
+        config=config,
+    )
+    assert load_model(tmp_path / "model.h5").detection_threshold == load_model("bundled").detection_threshold
 
 
 def test_a_model_that_learnt_nothing_is_called_no_better_and_still_written(picked, tmp_path):

@@ -18,7 +18,6 @@ from quakedetect.progress import progress
 from quakedetect.training.feature_file import BagStream
 
 _FINE_TUNING_RATE = 0.2
-_FINE_TUNING_KEPT = 0.7  # of the change in weights; the rest costs more in forgetting than it gains
 _VALIDATION_BLOCKS = 200
 View = Callable[[Bags], Bags]
 # Every float16 as a float32: a look-up is several times faster than NumPy 1's cast.
@@ -65,7 +64,6 @@ def learn(
     whitening = Whitening.of(view(Bags.join(list(training.sample(40, rng).parts()))).windows)
     if origin != Origin.RANDOM:
         network = whitening.unfold(network)
-    initial = [parameter.copy() for parameter in network.parameters]
 
     def prepared(bags: Bags) -> Bags:
         bags = view(bags)
@@ -95,9 +93,6 @@ def learn(
         batches,
         (lambda: map(prepared, validation.parts())) if validation else None,
     )
-    if origin == Origin.TRAINED:
-        for parameter, before in zip(network.parameters, initial):
-            parameter[...] = before + _FINE_TUNING_KEPT * (parameter - before)
     return whitening.fold(network), history
 
 

@@ -138,11 +138,8 @@ class _Training:
         training, validation, held_out = self._streams("picker")
         own = self.features.stream("picker", False).table["label"]
         has_picks, has_noise = bool((own > 0).any()), bool((own == 0).any())
-        # Noise alone says what not to pick. Beside events without picks, it is only their background.
-        if not (
-            (has_picks and has_noise)
-            or (model.picker and (has_picks or (has_noise and len(self.features.classes) == 1)))
-        ):
+        # Noise alone costs the picker more onsets than it saves; the detector's gate keeps it off the noise.
+        if not (has_picks and (has_noise or model.picker)):
             self.outcome.lines.append(
                 "picker: kept as it was" if model.picker else "picker: none, as there are no picks"
             )
