@@ -16,7 +16,7 @@ import numpy as np
 import obspy
 from kit import ROOT, Kit, Row, quakedetect, read_rows, run, seconds, write_rows
 
-from quakedetect.model import load_model
+from quakedetect.model import Model, load_model
 from quakedetect.spans import Span, intersect, union
 from quakedetect.training.detector import Verdicts
 from quakedetect.training.feature_file import reading_features
@@ -199,10 +199,13 @@ def _planted(kit: Kit, held_out: bool) -> Path:
 
 
 def loose_labels(kit: Kit) -> Iterator[Row]:
-    """Recall at 1% of noise bags passed, mean of three seeds, as the training labels are widened."""
+    """Recall at 1% of noise bags passed, mean of three seeds, as the training labels are widened.
+
+    "On time" must fire between P and S. "Near" may fire within 35 s, and its noise lies beyond that.
+    """
 
     def extract(held_out: bool, slack_s: float) -> Path:
-        side, features = _planted(kit, held_out), kit.work / f"loose-{held_out}.h5"
+        side, features = _planted(kit, held_out), kit.work / f"loose-{held_out}-{slack_s}.h5"
         labels = [
             {"start": float(r["start"]) - slack_s, "end": float(r["end"]) + slack_s}
             for r in read_rows(side / "events.csv")
@@ -215,25 +218,31 @@ def loose_labels(kit: Kit) -> Iterator[Row]:
         )
         return features
 
-    def recall(features: Path, test: Path, seed: int) -> float:
-        quakedetect("train", features, "--seed", seed, "-o", kit.work / "model.h5")
-        model = load_model(kit.work / "model.h5")
+    tests = {"on time": extract(True, 0), "near": extract(True, 35)}
+
+    def recall(model: Model, test: Path) -> float:
         with reading_features([test]) as bags:
             verdicts = Verdicts.of(
                 model.detector, bags.stream("detector", False, model.classes), model.features
             )
         return verdicts.recall(np.quantile(verdicts.scores[verdicts.is_noise], 0.99))
 
-    test = extract(True, 0)
+    def recalls(method: str, features: Path) -> dict[str, object]:
+        models, config = [], kit.config({"train": {"detector": {"updates": 600}}})
+        for seed in range(3):
+            quakedetect("train", features, "--seed", seed, *config, "-o", kit.work / "model.h5")
+            models.append(load_model(kit.work / "model.h5"))
+        return {
+            f"{method}, {name}": round(mean(recall(m, test) for m in models), 2)
+            for name, test in tests.items()
+        }
+
     for slack_s in (0, 5, 15, 30, 60):
         features = extract(False, slack_s)
-        row = {
-            "labels": f"±{slack_s} s",
-            "max-C_k": round(mean(recall(features, test, s) for s in range(3)), 2),
-        }
+        row = {"labels": f"±{slack_s} s"} | recalls("max-C_k", features)
         with h5py.File(features, "r+") as file:  # the same windows, each a bag of its own
             bags = file["detector/training"].pop("bags")[()]
             singles = np.repeat(bags, bags["size"])
             singles["size"] = 1
             file["detector/training/bags"] = singles
-        yield row | {"every window": round(mean(recall(features, test, s) for s in range(3)), 2)}
+        yield row | recalls("every window", features)

@@ -100,8 +100,8 @@ train:
     class_weights: {}
     # Class -> entry of the selection vector a; else noise -1, others 1.
     preference: {}
-  # The detector's threshold allows this many per station on validation noise.
-  false_alarms_per_day: 24.0
+  # Allowed per station in validation noise, whose unlisted earthquakes count too.
+  false_alarms_per_day: 80.0
   # The pick threshold that a new picker is given.
   pick_threshold: 0.5
   # Simulated records rehearsed while fine-tuning.

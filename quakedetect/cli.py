@@ -95,6 +95,8 @@ def cli() -> None:
 
     Example: quakedetect detect ARCHIVE --stations stations.xml -o catalog
     """
+    # The matrices are small. More threads in BLAS gain a tenth at best, and spin on a busy machine.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @cli.command()
@@ -181,8 +183,6 @@ def detect(**given: Any) -> None:
 
     Example: quakedetect detect ARCHIVE --stations stations.xml --start 2d -o catalog
     """
-    # Work is spread over processes. Threads in BLAS would only spin.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     settings = _settings(
         given["config"], waveforms__include=given["include"], waveforms__exclude=given["exclude"]
     )

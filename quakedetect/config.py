@@ -150,8 +150,8 @@ class TrainSettings(Section, frozen=True):
     detector: NetworkSettings = NetworkSettings()
     picker: NetworkSettings = NetworkSettings()
     false_alarms_per_day: Annotated[
-        Positive, _about("The detector's threshold allows this many per station on validation noise.")
-    ] = 24.0
+        Positive, _about("Allowed per station in validation noise, whose unlisted earthquakes count too.")
+    ] = 80.0
     pick_threshold: Annotated[Probability, _about("The pick threshold that a new picker is given.")] = 0.5
     replay: Annotated[Count, _about("Simulated records rehearsed while fine-tuning.")] = 3000
     seed: Annotated[int, _about("Seed of the initial weights and the batches.", ge=0)] = 0
