@@ -47,7 +47,10 @@ def formats(kit: Kit) -> Iterator[Row]:
         f"{hz} Hz": inputs.changed(kit, f"{hz}-hz", source, inputs.at_rate(hz)) for hz in (40, 200, 250)
     }
     forms["vertical only"] = inputs.changed(kit, "vertical", source, inputs.vertical_only)
-    forms["5,000 fragments a day"] = inputs.changed(kit, "fragments", source, inputs.in_fragments)
+    forms["5,000 fragments a day"] = inputs.changed(
+        kit, "pieces", source, lambda s: inputs.in_fragments(s).sort()
+    )
+    forms["the same, shuffled"] = inputs.changed(kit, "fragments", source, inputs.in_fragments)
     costs = {name: _scan(kit, folder, "--workers", 1) for name, folder in forms.items()}
     for name, cost in costs.items():
         samples = {"200 Hz": 2, "250 Hz": 2.5}.get(name, 1)

@@ -6,6 +6,7 @@ Blocks lie on an absolute grid, so the catalog does not depend on the order in w
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
@@ -64,9 +65,8 @@ class BlockJob:
         claimed = {claim.pick for event in located for claim in event.claims}
         shaking = [(entry.event.time, entry.event.end_time) for entry in entries]
         coincidence = Coincidence(self.working, geometry, self.settings, self.traits.has_picker)
-        entries += [
-            self._unlocated_entry(group, claimed) for group in coincidence.groups(detections, shaking)
-        ]
+        groups = takewhile(lambda group: group[0].onset < end, coincidence.groups(detections, shaking))
+        entries += [self._unlocated_entry(group, claimed) for group in groups if group[0].onset >= start]
         return sorted(
             (e for e in entries if start <= min(e.onsets.values()) < end), key=lambda entry: entry.event.time
         )

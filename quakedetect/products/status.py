@@ -1,17 +1,21 @@
 """The status command: how each station is doing."""
 
 import os
+import sqlite3
 import time
 from collections import defaultdict
+from math import inf
 from pathlib import Path
 from typing import Any
 
-from quakedetect.spans import DAY_S, Span, union
+from quakedetect.spans import DAY_S, Span, intersect, union
 from quakedetect.store.database import reading
 from quakedetect.store.findings import FindingStore
 from quakedetect.store.ledger import Ledger
 from quakedetect.times import iso
 from quakedetect.waveforms.channels import Site
+
+_RECENT_S = 30 * DAY_S  # rates are of the catalog's last month, so that a station's change shows
 
 
 def status(folder: Path) -> dict[str, Any]:
@@ -22,12 +26,9 @@ def status(folder: Path) -> dict[str, Any]:
         pending_s: dict[Site, float] = defaultdict(float)
         for site, (start, end) in Ledger(database).pending():
             pending_s[site] += end - start
-        picks = _counts(
-            database.execute("SELECT network, station, count(*) FROM picks WHERE NOT is_weak GROUP BY 1, 2")
-        )
-        events = _counts(
-            database.execute("SELECT network, station, count(DISTINCT event_id) FROM claims GROUP BY 1, 2")
-        )
+        since = max((end for spans in scanned.values() for _, end in spans), default=0) - _RECENT_S
+        picks = _counts(database, "count(*) FROM picks INDEXED BY picks_by_time WHERE NOT is_weak AND", since)
+        events = _counts(database, "count(DISTINCT event_id) FROM claims WHERE", since)
         n_events, last_event = database.execute(
             "SELECT count(*), max(time) FROM events WHERE block IS NOT NULL"
         ).fetchone()
@@ -36,6 +37,7 @@ def status(folder: Path) -> dict[str, Any]:
     for site in sorted(scanned.keys() | pending_s.keys()):
         spans = union(scanned[site])
         days = sum(end - start for start, end in spans) / DAY_S
+        recent_days = sum(end - start for start, end in intersect(spans, [(since, inf)])) / DAY_S
         stations.append(
             {
                 "station": str(site),
@@ -45,8 +47,8 @@ def status(folder: Path) -> dict[str, Any]:
                 "scanned_days": round(days, 3),
                 "coverage": round(days * DAY_S / (spans[-1][1] - spans[0][0]), 4) if spans else 0.0,
                 "pending_hours": round(pending_s[site] / 3600, 2),
-                "picks_per_day": round(picks.get(site, 0) / days, 1) if days else None,
-                "events_per_day": round(events.get(site, 0) / days, 1) if days else None,
+                "picks_per_day": round(picks.get(site, 0) / recent_days, 1) if recent_days else None,
+                "events_per_day": round(events.get(site, 0) / recent_days, 1) if recent_days else None,
             }
         )
     return {
@@ -57,7 +59,8 @@ def status(folder: Path) -> dict[str, Any]:
     }
 
 
-def _counts(rows: Any) -> dict[Site, int]:
+def _counts(database: sqlite3.Connection, what: str, since: float) -> dict[Site, int]:
+    rows = database.execute(f"SELECT network, station, {what} time >= ? GROUP BY 1, 2", (since,))
     return {Site(network, station): count for network, station, count in rows}
 
 

@@ -83,18 +83,15 @@ def _parse_sound(data: bytes, with_samples: bool) -> list[Segment]:
     with traces:
         if _END_MARK_ID not in traces or any("integrity" in text for text in pymseed.get_error_messages()):
             raise ValueError("damaged record")
-        return [
-            Segment(
-                _channel(trace.sourceid),
-                segment.starttime_seconds,
-                segment.endtime_seconds + 1 / segment.samprate,
-                segment.samprate,
-                segment.take_np_datasamples(),
-            )
-            for trace in traces
-            for segment in trace
-            if segment.samprate > 0 and segment.samplecnt and segment.sampletype != "t"
-        ]
+        segments = []
+        for trace in traces:
+            channel = _channel(trace.sourceid)
+            for part in trace:
+                if (rate_hz := part.samprate) > 0 and part.samplecnt and part.sampletype != "t":
+                    span = part.starttime_seconds, part.endtime_seconds + 1 / rate_hz
+                    # Taking libmseed's own buffers would leave a megabyte's hole in the heap for each.
+                    segments.append(Segment(channel, *span, rate_hz, part.np_datasamples.copy()))
+        return segments
 
 
 @cache

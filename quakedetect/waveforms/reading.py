@@ -14,6 +14,8 @@ from quakedetect.waveforms.channels import MAX_RATE_HZ, MIN_RATE_HZ, Channel
 from quakedetect.waveforms.index import FAULTS, OBSPY_FORMATS, Holding, extents_of, read_whole
 from quakedetect.waveforms.segments import Damage, Segment
 
+_FEW_EXTENTS = 20
+
 
 class FileChangedError(OSError):
     """The bytes are no longer those that were indexed."""
@@ -53,7 +55,9 @@ class Archive:
             elif holding.format in OBSPY_FORMATS:
                 segments += read_whole(holding.path, holding.format, digest)
             elif holding.format == "MSEED":
-                sound, lost = _decode(holding.path, offset, size, digest)
+                is_scattered = np.count_nonzero(holding.extents["offset"] == offset) > _FEW_EXTENTS
+                decode = _decode_scattered if is_scattered else _decode_recent
+                sound, lost = decode(holding.path, offset, size, digest)
                 segments += sound
                 if lost := [d for d in lost if d.channel == channel and d not in damage]:
                     damage += lost
@@ -72,10 +76,14 @@ class Archive:
         ]
 
 
-# Neighbouring chunks share their edge slabs, and the channels of a multiplexed file share them all.
-@lru_cache(maxsize=20)
 def _decode(path: str, offset: int, size: int, digest: int) -> tuple[list[Segment], list[Damage]]:
     return miniseed.parse(_read_bytes(path, offset, size, digest), with_samples=True)
+
+
+# Neighbouring chunks share their edge slabs, and the channels of a multiplexed file share them all.
+_decode_recent = lru_cache(maxsize=20)(_decode)
+# Records out of order may belong to any chunk of their day.
+_decode_scattered = lru_cache(maxsize=100)(_decode)
 
 
 def _read_bytes(path: str, offset: int, size: int, digest: int) -> bytes:
