@@ -29,6 +29,24 @@ from quakedetect.waveforms.segments import Segment
 from quakedetect.waveforms.station import StationData
 
 _JOB_S = DAY_S / 2
+_JOB_OVERHEAD_S = 1800  # any job costs about as much as this much data
+
+
+def _in_batches(jobs: Iterable[ScanJob]) -> Iterator[list[ScanJob]]:
+    """Short jobs travel and are committed together."""
+    batch, length_s = [], 0.0
+    for job in jobs:
+        batch.append(job)
+        length_s += job.span[1] - job.span[0] + _JOB_OVERHEAD_S
+        if length_s >= _JOB_S / 2:
+            yield batch
+            batch, length_s = [], 0.0
+    if batch:
+        yield batch
+
+
+def _scan_batch(jobs: list[ScanJob]) -> list[Findings]:
+    return [job() for job in jobs]
 
 
 @dataclass
@@ -73,16 +91,31 @@ class Updater:
         ]
         if spans and self.workers.processes:
             self.scanner.warm_up()
+        failed: list[tuple[ScanJob, Exception]] = []
+        unfinished: set[tuple[float, Site]] = set()
+
+        def handed_out() -> Iterator[ScanJob]:
+            for job in self._scan_jobs(spans, gone):
+                unfinished.add((job.span[0], job.site))
+                yield job
+
         with progress(
             "scanning", sum(end - start for _, (start, end) in spans) / 3600, "station-hours"
         ) as advance:
-            failed: list[tuple[ScanJob, Exception]] = []
-            for job in self._run_scans(self._scan_jobs(spans, gone), failed):
+            for job in self._run_scans(_in_batches(handed_out()), failed):
                 advance((job.span[1] - job.span[0]) / 3600)
+                unfinished.remove((job.span[0], job.site))
+                if unfinished and self.workers.processes > 1 and not self.stations:
+                    # Unlocated events are this process's own work, so it does the finished days meanwhile.
+                    list(
+                        self._make_events(
+                            EventStore(self.database).stale_blocks(min(unfinished)[0] // DAY_S * DAY_S)
+                        )
+                    )
         # Whatever went wrong should cost its own hour, not the job's half day.
         hours = [(job.site, part) for job, _ in failed for part in split([job.span], 3600)]
         failed = []
-        list(self._run_scans(self._scan_jobs(hours, gone), failed))
+        list(self._run_scans(([job] for job in self._scan_jobs(hours, gone)), failed))
         self.problems += [
             f"{job.site} from {iso(job.span[0])} was not scanned and stays pending: {error}"
             for job, error in failed
@@ -110,22 +143,24 @@ class Updater:
                 if data.archive.within(*span).holdings:
                     yield job
                 else:
-                    self._keep(job, Findings())
+                    with self.database:
+                        self._keep(job, Findings())
 
     def _run_scans(
-        self, jobs: Iterable[ScanJob], failed: list[tuple[ScanJob, Exception]]
+        self, batches: Iterable[list[ScanJob]], failed: list[tuple[ScanJob, Exception]]
     ) -> Iterator[ScanJob]:
-        for job, findings in self.workers.run(operator.call, jobs):
-            if isinstance(findings, Exception):
-                failed.append((job, findings))
-            else:
-                self._keep(job, findings)
-                yield job
+        for jobs, results in self.workers.run(_scan_batch, batches):
+            if isinstance(results, Exception):
+                failed += [(job, results) for job in jobs]
+                continue
+            with self.database:
+                for job, findings in zip(jobs, results):
+                    self._keep(job, findings)
+            yield from jobs
 
     def _keep(self, job: ScanJob, findings: Findings) -> None:
-        with self.database:
-            FindingStore(self.database).replace(job.site, job.span, findings)
-            Ledger(self.database).change_pending(job.site, done=[job.span])
+        FindingStore(self.database).replace(job.site, job.span, findings)
+        Ledger(self.database).change_pending(job.site, done=[job.span])
         self.problems += [f"{path}: has damaged records" for path in findings.damaged_paths]
         scanned = intersect([(row.start, row.end) for row in findings.coverage if not row.reason], [job.span])
         self.totals.update(
@@ -135,37 +170,40 @@ class Updater:
         )
 
     def assemble(self) -> None:
-        store, unplaced = EventStore(self.database), set[str]()
-        blocks = store.stale_blocks()
+        blocks, unplaced = EventStore(self.database).stale_blocks(), set[str]()
         if blocks and self.stations:
             import pyocto  # noqa: F401  (once here, not once in each forked worker)
-        # Without locations a block is less work than sending it to a worker.
-        workers = self.workers if self.stations else Workers()
         with progress("making events", len(blocks), "blocks") as advance:
-            for count, (job, entries) in enumerate(workers.run(operator.call, map(self._block_job, blocks))):
-                if isinstance(entries, Exception):
-                    raise QuakeDetectError(
-                        f"could not make the events from {iso(job.number * BLOCK_S)} ({entries!r}); "
-                        "run again to retry"
-                    ) from entries
-                store.replace(job.number, entries)
-                if count % 20 == 19:
-                    self.database.commit()
+            for job in self._make_events(blocks):
                 unplaced |= {
                     str(site)
                     for site, spans in job.working.items()
                     if not self.stations.position(site, spans[0][0], spans[-1][1])
                 }
-                self.totals.update(
-                    events=len(entries), located=sum(entry.event.latitude is not None for entry in entries)
-                )
                 advance()
-        self.database.commit()
         if unplaced and self.stations:
             log.warning(
                 "scanned, but missing from the station metadata and so not used to locate: %s",
                 some(sorted(unplaced)),
             )
+
+    def _make_events(self, blocks: Sequence[int]) -> Iterator[BlockJob]:
+        # Without locations a block is less work than sending it to a worker.
+        workers = self.workers if self.stations else Workers()
+        for count, (job, entries) in enumerate(workers.run(operator.call, map(self._block_job, blocks))):
+            if isinstance(entries, Exception):
+                raise QuakeDetectError(
+                    f"could not make the events from {iso(job.number * BLOCK_S)} ({entries!r}); "
+                    "run again to retry"
+                ) from entries
+            EventStore(self.database).replace(job.number, entries)
+            if count % 20 == 19:
+                self.database.commit()
+            self.totals.update(
+                events=len(entries), located=sum(entry.event.latitude is not None for entry in entries)
+            )
+            yield job
+        self.database.commit()
 
     def _block_job(self, block: int) -> BlockJob:
         findings, (start, end) = FindingStore(self.database), padded(block)

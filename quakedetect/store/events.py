@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import chain, count
+from math import inf
 
 from quakedetect.records import BLOCK_PADDING_S, BLOCK_S, Entry, Event
 from quakedetect.spans import DAY_S, cells
@@ -21,8 +22,12 @@ _SAME_ONSET_S = 2.5
 class EventStore:
     database: sqlite3.Connection
 
-    def stale_blocks(self) -> list[int]:
-        return [block for (block,) in self.database.execute("SELECT block FROM stale_blocks ORDER BY block")]
+    def stale_blocks(self, before: float = inf) -> list[int]:
+        """Those that end, with their padding, by a time."""
+        query = "SELECT block FROM stale_blocks WHERE block <= ? ORDER BY block"
+        return [
+            block for (block,) in self.database.execute(query, ((before - BLOCK_PADDING_S) / BLOCK_S - 1,))
+        ]
 
     def amplitudes(self, block: int) -> list[tuple[float, dict[str, float]]]:
         query = "SELECT time, amplitudes FROM events WHERE time BETWEEN ? AND ? AND amplitudes != '{}'"

@@ -26,7 +26,7 @@ class FindingStore:
             )
             if rows:
                 self.database.executemany(
-                    f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows
+                    f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", map(tuple, rows)
                 )
         day = int(span[0] // DAY_S)
         where = "FROM coverage WHERE day = ? AND network = ? AND station = ?"

@@ -118,7 +118,8 @@ def _pick_rows(database: sqlite3.Connection, span: Span) -> Iterator[tuple[objec
         "WHERE claims.time >= ? AND claims.time < ? ORDER BY events.time DESC"
     )
     claims = {row[1:5]: row for row in database.execute(query, span)}
-    picks = FindingStore(database).picks(*span, with_weak=bool(claims))
+    any_located = any(row[5] is not None for row in claims.values())  # only such events claim weak picks
+    picks = FindingStore(database).picks(*span, with_weak=any_located)
     for pick, time in zip(picks, iso_all([pick.time for pick in picks])):
         claim = claims.get((*pick[:2], *pick[4:6]), (None,) * 8)
         if claim[0] or not pick.is_weak:

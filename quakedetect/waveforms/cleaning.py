@@ -29,7 +29,7 @@ def drop_fills(strip: Strip) -> list[Span]:
     straight = rounding >= 0
     firsts = skip + block * np.flatnonzero(straight)
     straight[straight.copy()] = contains(strip.present, firsts) | contains(strip.present, firsts + block - 1)
-    edges = np.array(strip.present).ravel()
+    edges: np.ndarray = np.ravel(strip.present)
     for first_block, end_block in runs(straight).tolist():
         span = skip + first_block * block, skip + end_block * block
         found = _straight_runs(samples, *span, block, rounding[first_block:end_block].max())
