@@ -113,7 +113,7 @@ def test_without_coordinates_one_bag_spans_all_stations(extract, tmp_path):
     bags = extract("--catalog", origins(tmp_path, extra="2020-01-01T00:00:00,0,0,5,"))
     assert [len(bag["windows"]) for bag in having(bags, label="earthquake")] == [3 * 21] * 4
     assert "4 of 5 labels found data" in extract.log
-    assert "labels without data: 2020-01-01T00:00:00.000Z" in extract.log
+    assert "without data, or marked ignore: 2020-01-01T00:00:00.000Z" in extract.log
 
 
 def test_travel_times_place_each_stations_bag_and_silent_stations_are_left_out(extract, tmp_path):
@@ -247,6 +247,18 @@ def test_every_catalog_format_gives_the_same_bags(extract, tmp_path):
     )
     assert sum(bag[1] == "earthquake" for bag in expected) == 8
     assert [bags == expected for bags in others] == [True] * 7
+
+
+def test_an_ignore_shortens_an_origins_bag_only_if_it_comes_late(extract, tmp_path):
+    lines = [
+        f"{q.time},,\n{q.time + lag_s},{q.time + lag_s + 5},ignore" for q, lag_s in zip(QUAKES, (45, 10))
+    ]
+    labels = write(tmp_path / "events.csv", "\n".join(["start,end,type", *lines]))
+    [bag] = having(
+        extract("--catalog", labels, "--no-background", "--include", "*.A.*.*"), label="earthquake"
+    )
+    assert bag["time"] == pytest.approx(QUAKES[0].time, abs=2)
+    assert len(bag["windows"]) == 16  # 45 s and half a hop on each side
 
 
 def test_picks_from_our_own_quakeml(extract, scene, tmp_path):

@@ -186,7 +186,7 @@ class _Extraction:
             raise InputError(f"no label in {given.catalog or given.picks} meets any data; {remedy}")
         log.info("%d of %d labels found data", len(events) - len(missed), len(events))
         if missed:
-            log.warning("labels without data: %s", some(missed, 50))
+            log.warning("labels without data, or marked ignore: %s", some(missed, 50))
         if hint:
             log.warning("%s", hint)
 
@@ -198,16 +198,22 @@ class _Extraction:
             label.time - REACH_S, (label.end or label.time) + REACH_S
         ).items():
             placed = labelling.arrival(event, site)
-            if placed is None or labelling.is_ignored(placed[0].span, site):
+            if placed is None or (arrival := labelling.without_ignored(placed[0], site)) is None:
                 continue
-            start, end = placed[0].span[0] - margin, placed[0].span[1] + margin
+            start, end = arrival.span[0] - margin, arrival.span[1] + margin
             complete = labelling.fully_picked(event, site, background) if site in event.picked else []
             guards = [labelling.guard(other) for other in labelling.near(start, end)]
             quiet = subtract([(start, end)], guards) if background else []
             data = self._station_data(site, archive.within(start, end), label.time)
             if data.archive.holdings:
                 yield Sighting(
-                    site, data, *placed, is_held_out(site, label.time, self.settings.extract), complete, quiet
+                    site,
+                    data,
+                    arrival,
+                    placed[1],
+                    is_held_out(site, label.time, self.settings.extract),
+                    complete,
+                    quiet,
                 )
 
     def _shift_hint(self, survey: Survey, labelling: Labelling, events: Sequence[Event]) -> str:

@@ -175,11 +175,18 @@ class Labelling:
                 doubtful.append(self._span(other.label))
         return subtract([(start, end)], doubtful)
 
-    def is_ignored(self, span: Span, site: Site) -> bool:
+    def without_ignored(self, arrival: Arrival, site: Site) -> Arrival | None:
+        """A loose bag may lose the later half of its span to an 'ignore'. Any other overlap drops it."""
+        start, end = arrival.span
         ignored = [
-            self.guard(e) for e in self.near(*span) if e.label.type == IGNORE and self._covers(e, site)
+            self.guard(e) for e in self.near(start, end) if e.label.type == IGNORE and self._covers(e, site)
         ]
-        return bool(intersect([(span[0], span[1] + 1e-3)], ignored))
+        overlaps = intersect([(start, end + 1e-3)], ignored)
+        if not overlaps:
+            return arrival
+        if arrival.onsets or overlaps[0][0] <= (start + end) / 2:
+            return None
+        return arrival._replace(span=(start, overlaps[0][0]))
 
     def _covers(self, event: Event, site: Site) -> bool:
         return (
