@@ -1,18 +1,20 @@
 """Sets of half-open intervals [start, end)."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
-Span = tuple[Any, Any]  # seconds or sample indices
+Span = tuple[float, float]
+Run = tuple[int, int]  # of sample indices
+Edge = TypeVar("Edge", int, float)
 ALL_TIME: Span = (-np.inf, np.inf)
 DAY_S = 86400
 
 
-def union(spans: Iterable[Span], slack: float = 0.0) -> list[Span]:
+def union(spans: Iterable[tuple[Edge, Edge]], slack: float = 0.0) -> list[tuple[Edge, Edge]]:
     """Sorted, disjoint spans; those at most `slack` apart are joined."""
-    merged: list[Span] = []
+    merged: list[tuple[Edge, Edge]] = []
     for start, end in sorted(spans):
         if end <= start:
             continue
@@ -23,7 +25,9 @@ def union(spans: Iterable[Span], slack: float = 0.0) -> list[Span]:
     return merged
 
 
-def subtract(spans: Iterable[Span], holes: Iterable[Span]) -> list[Span]:
+def subtract(
+    spans: Iterable[tuple[Edge, Edge]], holes: Iterable[tuple[Edge, Edge]]
+) -> list[tuple[Edge, Edge]]:
     remaining = []
     pending = union(holes)[::-1]
     for start, end in union(spans):

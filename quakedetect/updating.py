@@ -107,11 +107,8 @@ class Updater:
                 unfinished.remove((job.span[0], job.site))
                 if unfinished and self.workers.processes > 1 and not self.stations:
                     # Unlocated events are this process's own work, so it does the finished days meanwhile.
-                    list(
-                        self._make_events(
-                            EventStore(self.database).stale_blocks(min(unfinished)[0] // DAY_S * DAY_S)
-                        )
-                    )
+                    today = min(unfinished)[0] // DAY_S * DAY_S
+                    list(self._make_events(EventStore(self.database).stale_blocks(before=today)))
         # Whatever went wrong should cost its own hour, not the job's half day.
         hours = [(job.site, part) for job, _ in failed for part in split([job.span], 3600)]
         failed = []

@@ -113,7 +113,7 @@ def test_without_coordinates_one_bag_spans_all_stations(extract, tmp_path):
     bags = extract("--catalog", origins(tmp_path, extra="2020-01-01T00:00:00,0,0,5,"))
     assert [len(bag["windows"]) for bag in having(bags, label="earthquake")] == [3 * 21] * 4
     assert "4 of 5 labels found data" in extract.log
-    assert "without data, or marked ignore: 2020-01-01T00:00:00.000Z" in extract.log
+    assert "labels without data, or marked ignore: 2020-01-01T00:00:00.000Z" in extract.log
 
 
 def test_travel_times_place_each_stations_bag_and_silent_stations_are_left_out(extract, tmp_path):
@@ -271,20 +271,20 @@ def test_picks_from_our_own_quakeml(extract, scene, tmp_path):
         "--no-background",
         waveforms=scene.waveforms,
     )
-    # QuakeML has no place for the picks that no event claims.
-    lines = (scene.catalog / "picks.csv").read_text().splitlines(keepends=True)
     from_csv = extract(
         "--catalog",
         scene.catalog / "events.csv",
         "--picks",
-        write(tmp_path / "claimed.csv", "".join(line for line in lines if not line.startswith(","))),
+        scene.catalog / "picks.csv",
         "--no-background",
         waveforms=scene.waveforms,
     )
     assert len(having(from_xml, label="S")) == 3 * 24
     assert [bag["time"] for bag in from_xml] == [bag["time"] for bag in from_csv]
-    onsets = (read_onsets(tmp_path / name, LabelSettings()) for name in ("out.xml", "claimed.csv"))
-    assert all(a.time == b.time for a, b in zip(*onsets))
+    onsets = (
+        read_onsets(path, LabelSettings()) for path in (tmp_path / "out.xml", scene.catalog / "picks.csv")
+    )
+    assert all(a.time == b.time for a, b in zip(*onsets, strict=True))
 
 
 def test_labels_in_local_time_are_noticed_and_can_be_read(extract, archive, tmp_path):

@@ -42,7 +42,7 @@ class Coincidence:
                     members[other.site] = number
             group = [detections[number] for number in members.values()]
             shaking = [span for span in shaking if span[1] > seed.onset]
-            if self._is_event(group, in_coda=bool(shaking) and min(shaking)[0] < seed.onset):
+            if self._is_event(group, in_coda=any(start < seed.onset for start, _ in shaking)):
                 used.update(members.values())
                 shaking.append((seed.onset, max(detection.end for detection in group)))
                 yield group

@@ -35,15 +35,19 @@ class Mixture:
     def precisions(self) -> np.ndarray:
         return np.einsum("nkil,nkjl->nkij", self.factors, self.factors)
 
+    @property
+    def log_heights(self) -> np.ndarray:
+        """Of each weighted component at its own mean, but for a shared constant; shape (n, K)."""
+        return self.log_weights + np.log(np.einsum("nkii->nki", self.factors)).sum(axis=2)
+
     def whiten(self, points: np.ndarray) -> np.ndarray:
         """T'(t - mu) for one point t per row, shape (n, K, L)."""
         return np.einsum("nkij,nki->nkj", self.factors, points[:, None] - self.means)
 
     def posterior(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density (n,) at one point per row, and each component's share of it (n, K)."""
-        log_root_determinant = np.log(np.einsum("nkii->nki", self.factors)).sum(axis=2)
         exponent = np.square(self.whiten(points)).sum(axis=2) + points.shape[1] * math.log(2 * math.pi)
-        terms = self.log_weights + log_root_determinant - exponent / 2
+        terms = self.log_heights - exponent / 2
         log_density = log_sum_exp(terms)
         return log_density, np.exp(terms - log_density[:, None])
 
@@ -58,8 +62,7 @@ class Mixture:
 
     def tallest_mean(self) -> np.ndarray:
         """The mean (n, L) of the component with the highest peak of its own: a quick guess at the mode."""
-        heights = self.log_weights + np.log(np.einsum("nkii->nki", self.factors)).sum(axis=2)
-        return self.means[np.arange(len(heights)), heights.argmax(axis=1)]
+        return self.means[np.arange(len(self.means)), self.log_heights.argmax(axis=1)]
 
     def mode(self, iterations: int = 3) -> np.ndarray:
         """The highest peak (n, L), climbed to from the component mean of highest density."""

@@ -16,6 +16,11 @@ from quakedetect.times import iso
 from quakedetect.waveforms.channels import Site
 
 _RECENT_S = 30 * DAY_S  # rates are of the catalog's last month, so that a station's change shows
+_PICKS_SINCE = (
+    "SELECT network, station, count(*) FROM picks INDEXED BY picks_by_time "
+    "WHERE NOT is_weak AND time >= ? GROUP BY 1, 2"
+)
+_EVENTS_SINCE = "SELECT network, station, count(DISTINCT event_id) FROM claims WHERE time >= ? GROUP BY 1, 2"
 
 
 def status(folder: Path) -> dict[str, Any]:
@@ -27,8 +32,9 @@ def status(folder: Path) -> dict[str, Any]:
         for site, (start, end) in Ledger(database).pending():
             pending_s[site] += end - start
         since = max((end for spans in scanned.values() for _, end in spans), default=0) - _RECENT_S
-        picks = _counts(database, "count(*) FROM picks INDEXED BY picks_by_time WHERE NOT is_weak AND", since)
-        events = _counts(database, "count(DISTINCT event_id) FROM claims WHERE", since)
+        picks, events = (
+            _counts(database.execute(query, (since,))) for query in (_PICKS_SINCE, _EVENTS_SINCE)
+        )
         n_events, last_event = database.execute(
             "SELECT count(*), max(time) FROM events WHERE block IS NOT NULL"
         ).fetchone()
@@ -59,8 +65,7 @@ def status(folder: Path) -> dict[str, Any]:
     }
 
 
-def _counts(database: sqlite3.Connection, what: str, since: float) -> dict[Site, int]:
-    rows = database.execute(f"SELECT network, station, {what} time >= ? GROUP BY 1, 2", (since,))
+def _counts(rows: sqlite3.Cursor) -> dict[Site, int]:
     return {Site(network, station): count for network, station, count in rows}
 
 

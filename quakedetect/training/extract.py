@@ -206,15 +206,8 @@ class _Extraction:
             quiet = subtract([(start, end)], guards) if background else []
             data = self._station_data(site, archive.within(start, end), label.time)
             if data.archive.holdings:
-                yield Sighting(
-                    site,
-                    data,
-                    arrival,
-                    placed[1],
-                    is_held_out(site, label.time, self.settings.extract),
-                    complete,
-                    quiet,
-                )
+                held_out = is_held_out(site, label.time, self.settings.extract)
+                yield Sighting(site, data, arrival, placed[1], held_out, complete, quiet)
 
     def _shift_hint(self, survey: Survey, labelling: Labelling, events: Sequence[Event]) -> str:
         """Try the largest labels at other whole hours, as a catalog in local time would need."""

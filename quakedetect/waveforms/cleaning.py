@@ -3,14 +3,14 @@
 import numpy as np
 
 from quakedetect.compiling import compiled
-from quakedetect.spans import Span, contains, intersect, runs, subtract, union
+from quakedetect.spans import Run, contains, runs, subtract, union
 from quakedetect.waveforms.placing import Strip
 
 FILL_S = 0.5  # a constant or a straight line this long is a filled gap
 _SPIKE_BLOCK, _SPIKE_RATIO, _SPIKE_REACH = 16, 6.0, 3
 
 
-def drop_fills(strip: Strip) -> list[Span]:
+def drop_fills(strip: Strip) -> list[Run]:
     """Mark as absent what stands in for missing data: NaN, -2^31, a constant or a straight line.
 
     Return the runs of such samples.
@@ -27,16 +27,17 @@ def drop_fills(strip: Strip) -> list[Span]:
     counts = is_integer or bool((blocks[:, 0] == np.rint(blocks[:, 0])).all())
     rounding = _straight_blocks(blocks, _precision(samples), float(counts))
     straight = rounding >= 0
-    firsts = skip + block * np.flatnonzero(straight)
-    straight[straight.copy()] = contains(strip.present, firsts) | contains(strip.present, firsts + block - 1)
+    numbers = np.flatnonzero(straight)
+    firsts = skip + block * numbers
+    straight[numbers] = contains(strip.present, firsts) | contains(strip.present, firsts + block - 1)
+    # For `_is_real`, where `contains` would go through all the fragments again for every fill.
     edges: np.ndarray = np.ravel(strip.present)
     for first_block, end_block in runs(straight).tolist():
         span = skip + first_block * block, skip + end_block * block
         found = _straight_runs(samples, *span, block, rounding[first_block:end_block].max())
         filled += [run for run in found if not _is_real(strip, edges, *run)]
-    dropped = intersect(strip.present, filled)
-    strip.present = subtract(strip.present, dropped)
-    return dropped
+    before, strip.present = strip.present, subtract(strip.present, filled)
+    return subtract(before, strip.present)
 
 
 @compiled

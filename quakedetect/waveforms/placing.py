@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from quakedetect.spans import Span, subtract, union
+from quakedetect.spans import Run, subtract, union
 from quakedetect.waveforms.segments import Segment
 
 # Many loggers stamp samples exactly half-way between grid points, where rounding would be unstable.
@@ -24,9 +24,9 @@ class Strip:
     lag_s: float
     first: int
     samples: np.ndarray
-    present: list[Span]  # of indices; the samples between them are zero
+    present: list[Run]  # the samples between them are zero
 
-    def gaps(self) -> list[Span]:
+    def gaps(self) -> list[Run]:
         return subtract([(0, len(self.samples))], self.present)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from quakedetect.config import FRAME_SAMPLES
-from quakedetect.spans import Span, subtract, union
+from quakedetect.spans import Run, Span, subtract, union
 from quakedetect.waveforms import cleaning
 from quakedetect.waveforms.placing import Strip, place
 from quakedetect.waveforms.resampling import resample
@@ -93,7 +93,7 @@ def condition(
 
 def _add_strip(
     recording: Recording, row: int, strip: Strip, bridge_s: float, state: ChannelState
-) -> list[Span]:
+) -> list[Run]:
     """Return the spans of the row's samples that were written."""
 
     def times(indices: ArrayLike) -> np.ndarray:
