@@ -40,6 +40,8 @@ labels:
   origin_bag_s: 60.0
   # Least time after a label before background begins.
   guard_s: 60.0
+  # The catalog lists every event, so even background that looks like one is noise.
+  complete: false
   # Added to P and to S picks that are known to be early.
   pick_delays_s: [0.0, 0.0]
 
@@ -62,6 +64,10 @@ extract:
   simulated: 0
   # More noise waveforms to mix into copies and simulations.
   mix_noise: []
+  # A picked event gives the detector a bag at its P and one at its S, and not one in all.
+  bag_per_phase: true
+  # The midst of a long label, unless an earthquake's, is cut into short bags.
+  split_long_events: false
   # Seed of the random choices.
   seed: 0
 
@@ -109,12 +115,26 @@ train:
     class_weights: {}
     # Class -> entry of the selection vector a; else noise -1, others 1.
     preference: {}
-  # Allowed per station in validation noise, whose unlisted earthquakes count too.
-  false_alarms_per_day: 80.0
+  # Weight of the loss that tells event classes apart in every window; 0 is off.
+  event_type_weight: 1.0
+  # Gaussians in an onset's mixture; null is 3, or the starting model's.
+  onset_components: null
+  # Gaussians in the joint mixture of P and S; null is 2, or the starting model's.
+  pair_components: null
+  # Theirs: isotropic or full; null is full, or the starting model's.
+  pair_covariance: null
+  # Allowed per station in validation noise; null is 80, or keeps the starting model's threshold.
+  false_alarms_per_day: null
   # The pick threshold that a new picker is given.
   pick_threshold: 0.5
+  # How much a new picker favours an onset with a partner, as a factor on its odds; 1 is off.
+  partner_odds: 12.0
   # Simulated records rehearsed while fine-tuning.
   replay: 3000
+  # Simulated records that show what fine-tuning has forgotten.
+  check: 1000
+  # Fine-tuning keeps a network that it could only make worse.
+  keep_old_if_worse: true
   # Seed of the initial weights and the batches.
   seed: 0
 
@@ -126,7 +146,7 @@ scan:
   pick_threshold: null
   # Weaker picks, down to this, are listed only if an event claims them.
   support_threshold: 0.1
-  # The picker runs near windows above this event probability.
+  # The picker runs near windows that score more than this.
   gate_threshold: 0.1
   # Data in memory at once, at 100 Hz. Changes no result.
   chunk_s: 14400.0

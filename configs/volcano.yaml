@@ -7,6 +7,9 @@ features:
   hop_s: 6
 labels:
   types: {"vt": earthquake, "lp*": long period, "*tremor*": tremor, "rock*": rockfall}
+extract:
+  # So that a tremor is detected all through, and its row has its true length.
+  split_long_events: true
 train:
   detector: {updates: 4000}
 catalog:

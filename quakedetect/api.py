@@ -36,7 +36,10 @@ from quakedetect.store.catalog import CatalogStore
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """The tables have the columns of the command's CSV files, with times as UTC timestamps."""
+    """The tables have the columns of the command's CSV files, with times as UTC timestamps.
+
+    The picks also have `mean_time` and `variance_s2`, the mean and variance of each onset's mixture.
+    """
 
     events: pd.DataFrame
     picks: pd.DataFrame
@@ -83,9 +86,16 @@ def detect_stream(
             raise QuakeDetectError(problems[0])
         make_events(context)
         events, picks, coverage = (
-            _with_timestamps(read(store)) for read in (event_frame, pick_frame, coverage_frame)
+            _with_timestamps(read(store)) for read in (event_frame, _picks_with_moments, coverage_frame)
         )
         return Result(events, picks, coverage, list(events_with_picks(store, ALL_TIME)))
+
+
+def _picks_with_moments(store: CatalogStore) -> pd.DataFrame:
+    picks = pick_frame(store, ("mean_s", "deviation_s"))
+    picks["mean_time"] = picks["time"] + picks.pop("mean_s")
+    picks["variance_s2"] = picks.pop("deviation_s") ** 2
+    return picks
 
 
 def _spans_by_site(segments: Sequence[Segment]) -> dict[Site, list[Span]]:
@@ -96,7 +106,7 @@ def _spans_by_site(segments: Sequence[Segment]) -> dict[Site, list[Span]]:
 
 
 def _with_timestamps(table: pd.DataFrame) -> pd.DataFrame:
-    times = (column for column in TIME_COLUMNS if column in table)
+    times = (column for column in (*TIME_COLUMNS, "mean_time") if column in table)
     return table.assign(
         **{c: pd.to_datetime((table[c] * 1000).round().astype("int64"), unit="ms", utc=True) for c in times}
     )

@@ -11,6 +11,7 @@ FRAME_SAMPLES = 10
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
 Probability = Annotated[float, Meta(gt=0, lt=1)]
 Count = Annotated[int, Meta(ge=0, le=100_000_000)]
+Components = Annotated[int, Meta(ge=1, le=32)]
 Delay = Annotated[float, Meta(ge=-5, le=5)]
 Seconds = Annotated[float, Meta(ge=0, le=86400)]
 
@@ -90,6 +91,9 @@ class LabelSettings(Section, frozen=True):
     pick_columns: Annotated[dict[str, str], _about("Likewise for a table of picks.")] = {}
     origin_bag_s: Annotated[Seconds, _about("Length of the bag after an origin with no travel time.")] = 60.0
     guard_s: Annotated[Seconds, _about("Least time after a label before background begins.")] = 60.0
+    complete: Annotated[
+        bool, _about("The catalog lists every event, so even background that looks like one is noise.")
+    ] = False
     pick_delays_s: Annotated[
         tuple[Delay, Delay], _about("Added to P and to S picks that are known to be early.")
     ] = (0.0, 0.0)
@@ -120,6 +124,12 @@ class ExtractSettings(Section, frozen=True):
     mix_noise: Annotated[
         tuple[str, ...], _about("More noise waveforms to mix into copies and simulations.")
     ] = ()
+    bag_per_phase: Annotated[
+        bool, _about("A picked event gives the detector a bag at its P and one at its S, and not one in all.")
+    ] = True
+    split_long_events: Annotated[
+        bool, _about("The midst of a long label, unless an earthquake's, is cut into short bags.")
+    ] = False
     seed: Annotated[int, _about("Seed of the random choices.", ge=0)] = 0
 
 
@@ -157,11 +167,43 @@ class TrainSettings(Section, frozen=True):
 
     detector: NetworkSettings = NetworkSettings()
     picker: NetworkSettings = NetworkSettings()
+    event_type_weight: Annotated[
+        float,
+        _about("Weight of the loss that tells event classes apart in every window; 0 is off.", ge=0, le=100),
+    ] = 1.0
+    onset_components: Annotated[
+        Components | None, _about("Gaussians in an onset's mixture; null is 3, or the starting model's.")
+    ] = None
+    pair_components: Annotated[
+        Components | None,
+        _about("Gaussians in the joint mixture of P and S; null is 2, or the starting model's."),
+    ] = None
+    pair_covariance: Annotated[
+        Literal["isotropic", "full"] | None,
+        _about("Theirs: isotropic or full; null is full, or the starting model's."),
+    ] = None
     false_alarms_per_day: Annotated[
-        Positive, _about("Allowed per station in validation noise, whose unlisted earthquakes count too.")
-    ] = 80.0
+        Positive | None,
+        _about(
+            "Allowed per station in validation noise; null is 80, or keeps the starting model's threshold."
+        ),
+    ] = None
     pick_threshold: Annotated[Probability, _about("The pick threshold that a new picker is given.")] = 0.5
+    partner_odds: Annotated[
+        float,
+        _about(
+            "How much a new picker favours an onset with a partner, as a factor on its odds; 1 is off.",
+            ge=1,
+            le=1000,
+        ),
+    ] = 12.0
     replay: Annotated[Count, _about("Simulated records rehearsed while fine-tuning.")] = 3000
+    check: Annotated[
+        int, _about("Simulated records that show what fine-tuning has forgotten.", ge=0, le=10_000)
+    ] = 1000
+    keep_old_if_worse: Annotated[
+        bool, _about("Fine-tuning keeps a network that it could only make worse.")
+    ] = True
     seed: Annotated[int, _about("Seed of the initial weights and the batches.", ge=0)] = 0
 
 
@@ -174,7 +216,7 @@ class ScanSettings(Section, frozen=True):
         Probability, _about("Weaker picks, down to this, are listed only if an event claims them.")
     ] = 0.1
     gate_threshold: Annotated[
-        float, _about("The picker runs near windows above this event probability.", ge=0, lt=1)
+        float, _about("The picker runs near windows that score more than this.", ge=0, lt=1)
     ] = 0.1
     chunk_s: Annotated[
         float, _about("Data in memory at once, at 100 Hz. Changes no result.", ge=60, le=86400)

@@ -29,7 +29,9 @@ def feature_file(path, *groups):
 
 def fine_tune(features, start, folder, more=""):
     """Calibrate a model again, without changing its detector or picker."""
-    config = write(folder / "train.yaml", f"train: {{detector: {IDLE}, picker: {IDLE}, replay: 0, {more}}}")
+    config = write(
+        folder / "train.yaml", f"train: {{detector: {IDLE}, picker: {IDLE}, replay: 0, check: 0, {more}}}"
+    )
     said = run("train", features, "--init", start, "-c", config, "-o", folder / "tuned.h5").out
     return folder / "tuned.h5", said
 

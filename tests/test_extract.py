@@ -26,14 +26,14 @@ from helpers import (
 )
 from obspy.core import event as quakeml
 
-from quakedetect.config import ExtractSettings, FeatureSettings, LabelSettings
+from quakedetect.config import ExtractSettings, FeatureSettings, LabelSettings, Settings
 from quakedetect.core.segments import Segment
 from quakedetect.dataset.examples import Example, LabelledArrival
 from quakedetect.dataset.jobs import JobResult
 from quakedetect.dataset.pool import ExamplePool
 from quakedetect.features.windows import Windows
 from quakedetect.inputs.labels import read_onsets
-from quakedetect.models.model import BUNDLED
+from quakedetect.models.model import BUNDLED, load_model
 from quakedetect.waveforms.recording import condition
 
 QUAKES = [Quake(MIDNIGHT + 100 + 240 * n, east_km=2 * n) for n in range(4)]
@@ -160,6 +160,62 @@ def test_background_resumes_after_the_guard_or_the_coda(extract, tmp_path, magni
     assert 0 <= min(bag["time"] for bag in noise if bag["time"] > start) - (end + after_s) < 3
     last_before = [bag for bag in noise if bag["time"] < start][-1]
     assert 5 < start - (last_before["time"] + 3 * (len(last_before["windows"]) - 1)) <= 8
+
+
+@pytest.mark.parametrize(
+    ("config", "noise_label", "is_taught"),
+    [
+        pytest.param("", "", False, id="by default"),
+        pytest.param(
+            "features: {sampling_rate_hz: 50, bands_hz: [[1, 4], [4, 20]]}", "", False, id="other features"
+        ),
+        pytest.param("labels: {complete: true}", "", True, id="complete catalog"),
+        pytest.param("", f"{MIDNIGHT + 300},{MIDNIGHT + 999},noise", True, id="labelled as noise"),
+    ],
+)
+def test_an_unlisted_earthquake_is_not_taught_as_noise(extract, tmp_path, config, noise_label, is_taught):
+    text = f"start,end,type\n{QUAKES[0].time},{QUAKES[0].time + 20},earthquake\n{noise_label}"
+    bags = extract("--catalog", write(tmp_path / "e.csv", text), config=f"{PLAIN}\n{config}")
+    at_b, at_c = (
+        sum(len(bag["windows"]) for bag in having(bags, network="detector", label="noise", station=name))
+        for name in ("XX.B", "XX.C")
+    )
+    # C is silent. B must lose 20 s to a minute, in windows 3 s apart, for each of three earthquakes.
+    assert at_c > 250 and (at_b == at_c if is_taught else 3 * 7 <= at_c - at_b <= 3 * 20)
+    assert ("seem to hold events that the labels lack" in extract.log) != is_taught
+
+
+def test_an_unpicked_aftershock_is_not_taught_to_the_picker_as_noise(extract, tmp_path):
+    quakes = [Quake(MIDNIGHT + 100), Quake(MIDNIGHT + 118)]
+    waveforms = save(recording("B", MIDNIGHT, 200, quakes), tmp_path / "waveforms")
+    picks = write(tmp_path / "p.csv", "station,phase,time\nB,P,{}\nB,S,{}".format(*quakes[0].onsets("B")))
+    judged = []
+    for config in (PLAIN, f"{PLAIN}\nlabels: {{complete: true}}"):
+        bags = having(
+            extract("--picks", picks, config=config, waveforms=waveforms), network="picker", label="noise"
+        )
+        picker, windows = load_model("bundled").picker.network, np.vstack([bag["windows"] for bag in bags])
+        noise = picker.probabilities(windows[:, : picker.weights[0].shape[1]].astype(np.float32))[:, 0]
+        judged.append(bool((noise < 0.2).any()))
+    assert judged == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("setting", "sizes"), [("", [201]), (", split_long_events: true", [1] + [5] * 32 + [20, 20])]
+)
+def test_a_long_event_is_one_bag_unless_it_is_to_be_split(extract, tmp_path, setting, sizes):
+    catalog = write(
+        tmp_path / "e.csv", f"station,start,end,type\nC,{MIDNIGHT + 201.1},{MIDNIGHT + 801.1},tremor"
+    )
+    bags = extract("--catalog", catalog, "--no-background", config=f"extract: {{augmented: 0{setting}}}")
+    assert sorted(len(bag["windows"]) for bag in having(bags, label="tremor")) == sizes
+
+
+@pytest.mark.parametrize(("per_phase", "sizes"), [("true", [2, 2]), ("false", [7])])
+def test_a_picked_event_has_a_bag_at_each_phase_or_one_in_all(extract, tmp_path, per_phase, sizes):
+    picks = write(tmp_path / "p.csv", f"station,phase,time\nC,P,{MIDNIGHT + 200}\nC,S,{MIDNIGHT + 215}")
+    bags = extract("--picks", picks, config=f"extract: {{augmented: 0, bag_per_phase: {per_phase}}}")
+    assert [len(bag["windows"]) for bag in having(bags, label="earthquake")] == sizes
 
 
 def test_pick_delays_move_each_phases_targets(extract, tmp_path):
@@ -378,12 +434,12 @@ def test_copies_are_seeded_and_stay_on_their_originals_side(extract, tmp_path):
 
 
 def test_copies_are_mixed_only_with_noise_of_their_own_side():
-    pool = ExamplePool(FeatureSettings(), seed=0)
+    pool = ExamplePool(Settings(extract=ExtractSettings(augmented=100, simulated=100)))
     for held_out in (False, True):
         event = Example(recording=None, arrivals=[LabelledArrival("earthquake", (0, 1))])
         marked = np.full((3, 10), held_out)
         pool.add(JobResult(events=[(held_out, event)], noises=[(held_out, marked)]))
-    jobs = list(pool.jobs(ExtractSettings(augmented=100, simulated=100)))
+    jobs = list(pool.jobs())
     assert len(jobs) == 4
     for job in jobs:
         assert {bool(noise[0, 0]) for noise in job.noises} == {job.held_out}

@@ -31,6 +31,7 @@ def test_a_feature_file_still_means_the_same_and_trains(released, tmp_path):
         pytest.skip("this version changed the catalog store alone")
     config = (
         "extract: {augmented: 0, validation_fraction: 0}\n"
+        "labels: {complete: true}\n"
         "train: {detector: {updates: 5}, picker: {updates: 5}}"
     )
     options = "-c", write(tmp_path / "c.yaml", config), "-o"

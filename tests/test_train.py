@@ -32,10 +32,10 @@ QUAKES = [
     Quake(MIDNIGHT + 60 + 200 * n, 3 * (n % 5) - 6, 2 * (n % 7) - 6, size=10 + 15 * n) for n in range(12)
 ]
 QUICK = """
-train: {detector: {updates: 150}, picker: {updates: 250, batch_bags: 96}, replay: 100}
+train: {detector: {updates: 150}, picker: {updates: 250, batch_bags: 96}, replay: 100, check: 50}
 extract: {augmented: 150}
 """
-BRIEF = "train: {detector: {updates: 2}, replay: 0}"
+BRIEF = "train: {detector: {updates: 2}, picker: {updates: 2}, replay: 0, check: 0}"
 
 
 def extract(folder, stream, *options, config=QUICK):
@@ -130,7 +130,7 @@ def test_fine_tuning_on_noise_alone_remembers_earthquakes_and_lists_suspects(noi
     assert_same_picks(picks_with(tmp_path / "model.h5"), planted, 0.3)
 
     # The control: without the replay, the same training does forget.
-    config = QUICK.replace("replay: 100", "replay: 0")
+    config = QUICK.replace("replay: 100", "replay: 0, keep_old_if_worse: false")
     train(noise, tmp_path / "forgetful.h5", "--init", "bundled", config=config)
     assert len(picks_with(tmp_path / "forgetful.h5")) <= len(planted) / 2
 
@@ -140,7 +140,10 @@ def test_the_replay_is_trained_on_and_not_only_validated_on(tmp_path):
     deaf = load_model("bundled")
     deaf.detector.weights[-1][:], deaf.detector.biases[-1][:] = 0, 2
     save_model(deaf, tmp_path / "deaf.h5")
-    config = "extract: {augmented: 0}\ntrain: {detector: {updates: 150, learning_rate: 0.02}, replay: 100}"
+    config = (
+        "extract: {augmented: 0}\ntrain: {detector: {updates: 150, "
+        "learning_rate: 0.02}, replay: 100, check: 0, keep_old_if_worse: false}"
+    )
     features = extract(tmp_path, recording("A", MIDNIGHT, 300), "--noise", "--workers", 1, config=config)
     train(features, tmp_path / "model.h5", "--init", tmp_path / "deaf.h5", config=config)
     stream = recording("B", MIDNIGHT, 200, [Quake(MIDNIGHT + 100)], seed=3)
@@ -168,7 +171,10 @@ def test_class_weights_set_the_odds_between_classes_that_look_alike(tmp_path):
 
 
 def test_a_stray_earthquake_in_a_little_noise_does_not_deafen_the_detector(tmp_path):
-    config = "extract: {augmented: 0, validation_fraction: 0.5}\ntrain: {detector: {updates: 1}, replay: 0}"
+    config = (
+        "extract: {augmented: 0, validation_fraction: 0.5}\ntrain: "
+        "{detector: {updates: 1}, replay: 0, check: 0, false_alarms_per_day: 80}"
+    )
     held_out_minute = next(
         m for m in range(3, 9) if is_held_out(None, MIDNIGHT + 60 * m, ExtractSettings(0.5))
     )
@@ -183,13 +189,23 @@ def test_a_stray_earthquake_in_a_little_noise_does_not_deafen_the_detector(tmp_p
     assert load_model(tmp_path / "model.h5").detection_threshold == load_model("bundled").detection_threshold
 
 
-def test_a_model_that_learnt_nothing_is_called_no_better_and_still_written(picked, tmp_path):
-    idle = "{updates: 1, learning_rate: 1.0e-9}"
-    config = f"train: {{detector: {idle}, picker: {idle}, replay: 0}}"
-    said = train(picked, tmp_path / "model.h5", "--init", "bundled", config=config)
-    assert "detector: NO BETTER than" in said
-    assert "picker: NO BETTER than" in said
-    assert load_model(tmp_path / "model.h5").picker
+def test_the_mixtures_and_the_preference_are_settings(picked, tmp_path):
+    config = """train:
+      detector: {updates: 2, preference: {noise: -3}}
+      picker: {updates: 2}
+      onset_components: 5
+      pair_components: 4
+      pair_covariance: isotropic
+      partner_odds: 3"""
+    train(picked, tmp_path / "model.h5", config=config)
+    model = load_model(tmp_path / "model.h5")
+    # Each Gaussian has a weight, a mean in each dimension and one width. The picker has two class rows too.
+    assert [len(n.biases[-1]) for n in (model.picker.network, model.picker.pair)] == [2 + 5 * 3, 4 * 4]
+    assert model.picker.partner_odds == 3
+    train(picked, tmp_path / "tuned.h5", "--init", tmp_path / "model.h5", config=BRIEF)
+    assert list(load_model(tmp_path / "tuned.h5").detector.preference) == [-3, 1]
+    config = write(tmp_path / "c.yaml", "train: {detector: {preference: {noise: 1}}}")
+    assert "ranks no class above noise" in fails("train", picked, "-c", config, "-o", tmp_path / "model.h5")
 
 
 def tremor(stream, start, length_s):
@@ -204,25 +220,37 @@ def tremor(stream, start, length_s):
     return stream
 
 
-def test_a_new_class_of_long_events_is_one_row_each(tmp_path):
+def tremor_model(tmp_path, config):
     starts, stream = MIDNIGHT + 200 + 900 * np.arange(6), network(MIDNIGHT, 5400, stations="AB")
     for start in starts:
         tremor(stream, start, 500)
     text = "station,start,end,type\n" + "\n".join(
         f"{name},{start},{start + 500},Tremor" for start in starts for name in "AB"
     )
-    features = extract(tmp_path, stream, "--catalog", write(tmp_path / "events.csv", text))
+    features = extract(tmp_path, stream, "--catalog", write(tmp_path / "events.csv", text), config=config)
     said = train(
         features,
         tmp_path / "model.h5",
         "--init",
         "bundled",
-        config="train: {detector: {updates: 400}, replay: 200}",
+        config="train: {detector: {updates: 400}, replay: 200, check: 50}",
     )
     assert "picker: kept as it was" in said
+    return tmp_path / "model.h5"
 
+
+def test_one_bag_for_each_long_event_teaches_a_new_class(tmp_path):
+    model = tremor_model(tmp_path, "extract: {augmented: 150}")
+    new = tremor(network(MIDNIGHT, 2000, [Quake(MIDNIGHT + 1700)], "AB", seed=5), MIDNIGHT + 600, 500)
+    *tremors, last = detect_stream(new, model=model).events.itertuples()
+    assert ({event.type for event in tremors}, last.type) == ({"tremor"}, "earthquake")
+    assert all(560 < event.time.timestamp() - MIDNIGHT < 1140 for event in tremors)
+
+
+def test_split_long_events_are_one_row_each_from_start_to_end(tmp_path):
+    model = tremor_model(tmp_path, "extract: {augmented: 150, split_long_events: true}")
     new = tremor(network(MIDNIGHT, 4000, [Quake(MIDNIGHT + 3700)], "AB", seed=5), MIDNIGHT + 900, 2000)
-    first, second = detect_stream(new, model=tmp_path / "model.h5").events.itertuples()
+    first, second = detect_stream(new, model=model).events.itertuples()
     assert (first.type, second.type) == ("tremor", "earthquake")
     assert (first.time.timestamp(), first.end_time.timestamp()) == pytest.approx(
         (MIDNIGHT + 900, MIDNIGHT + 2900), abs=40
@@ -230,7 +258,7 @@ def test_a_new_class_of_long_events_is_one_row_each(tmp_path):
 
 
 def test_the_model_carries_its_feature_settings(tmp_path):
-    config = (ROOT / "configs/volcano.yaml").read_text().split("train:")[0] + QUICK
+    config = (ROOT / "configs/volcano.yaml").read_text().split("extract:")[0] + QUICK
     catalog = write(tmp_path / "events.csv", "time\n" + "\n".join(str(quake.time) for quake in QUAKES[::3]))
     features = extract(
         tmp_path, network(MIDNIGHT, 2400, QUAKES[::3], "AB"), "--catalog", catalog, config=config

@@ -33,6 +33,9 @@ class Pick(NamedTuple):
     is_weak: bool = False  # below the threshold, and kept only to support a located event
     moved_s: float = 0.0  # since it was first made, as late data may shift it
     node: str = ""
+    # Of the onset's mixture: how far its mean lies after `time`, and its standard deviation.
+    mean_s: float | None = None
+    deviation_s: float | None = None
 
     @property
     def site(self) -> Site:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quakedetect.config import FeatureSettings
+from quakedetect.config import ExtractSettings, FeatureSettings, Settings
 from quakedetect.core.spans import contains
 from quakedetect.dataset.examples import Example, LabelledArrival
 from quakedetect.dataset.visibility import visible_part
@@ -19,13 +19,12 @@ from quakedetect.models.model import ONSET_UNIT_FRAMES
 
 NOISE_BAG_WINDOWS = 10  # the detector learns from the hardest of this many noise windows
 _PICKER_NOISE_BAG_WINDOWS = 3
+_LONG_EVENT_BAG_WINDOWS = 5
 _BAG_HOPS_AFTER_ONSET = 1.5  # with half a hop before it, a pick's detector bag has two windows
 _ONSET_REACH_FRAMES = 5.5  # windows this near an onset belong to it
 _ONSET_GUARD_FRAMES = 7.5  # and those this far from it are noise
 _INNER_FRAMES = 1.5  # windows this near an onset are on it; as near the end of its reach, at its edge
 _NEEDED_FRAMES = (-4, 3)  # an onset needs data here too, so that the end of a gap is none
-_CLEAR_EVENT = 3.0  # a copy's stronger phase must be this many times above what can just be seen
-_MOST_LONE_ARRIVALS = 2  # among more earthquakes than this, less is needed to believe in one more
 # How much of the picker's noise is taken, so that onsets are not swamped by it.
 _MINUTE_FRAMES = 640  # roughly, at 100 Hz
 _RISES_PER_MINUTE, _RISES_PER_MINUTE_BY_ONSETS = 6, 3
@@ -61,19 +60,20 @@ class BagGroup:
     detector: list[Bag] = field(default_factory=list)
     picker: list[Bag] = field(default_factory=list)
 
-    def add(self, example: Example, settings: FeatureSettings, rng: np.random.Generator) -> Windows:
+    def add(self, example: Example, settings: Settings, rng: np.random.Generator) -> Windows:
         """Cut an example into detector and picker bags and keep them. Return its Windows for reuse."""
-        windows = Windows(example.recording, settings)
+        features = settings.features
+        windows = Windows(example.recording, features)
         arrivals, complete = example.arrivals, contains(example.complete, _frame_times(windows))
         if self.source != BagSource.RECORDED:
-            clarity = _CLEAR_EVENT if len(arrivals) <= _MOST_LONE_ARRIVALS else 1.0
-            arrivals = [kept for arrival in arrivals if (kept := visible_part(arrival, windows, clarity))]
-        self.detector += _cut(windows.for_detector, _detector_plan(windows, example, arrivals), settings)
+            arrivals = [kept for arrival in arrivals if (kept := visible_part(arrival, windows))]
+        plan = _detector_plan(windows, example, arrivals, settings.extract)
+        self.detector += _cut(windows.for_detector, plan, features)
         plan = _onset_plan(windows, example, arrivals, rng) + _picker_noise_plan(
             windows, example, complete, rng
         )
         self.picker += _cut(
-            lambda at: np.hstack([windows.for_picker(at), windows.for_scout(at)]), plan, settings
+            lambda at: np.hstack([windows.for_picker(at), windows.for_scout(at)]), plan, features
         )
         return windows
 
@@ -115,19 +115,24 @@ def _in_groups(label: str, centres: np.ndarray, size: int) -> list[_BagPlan]:
     return [_BagPlan(label, centres[first : first + size]) for first in range(0, len(centres), size)]
 
 
-def _detector_plan(windows: Windows, example: Example, arrivals: Iterable[LabelledArrival]) -> list[_BagPlan]:
-    grid, settings = windows.detector_grid(), windows.settings
-    times, hop_s = grid * settings.frame_s, settings.hop_frames * settings.frame_s
+def _detector_plan(
+    windows: Windows, example: Example, arrivals: Iterable[LabelledArrival], settings: ExtractSettings
+) -> list[_BagPlan]:
+    """Bags of the quiet time, and one bag for each arrival unless the settings ask for more."""
+    grid, features = windows.detector_grid(), windows.settings
+    times, hop_s = grid * features.frame_s, features.hop_frames * features.frame_s
     plans = _in_groups(NOISE, grid[contains(example.quiet, times)], NOISE_BAG_WINDOWS)
     for arrival in arrivals:
-        # A bag at each picked phase keeps the picker's gate open for both.
         spans = [(time - hop_s / 2, time + _BAG_HOPS_AFTER_ONSET * hop_s) for _, time in arrival.onsets]
+        # In one bag the easier phase alone would be learnt, and the picker's gate would shut on the other.
+        if spans and not settings.bag_per_phase:
+            spans = [(spans[0][0], spans[-1][1])]
         for start, end in spans or [(arrival.start - hop_s / 2, arrival.end + hop_s / 2)]:
             inside = (times >= start) & (times < end)
-            # A long label on an earthquake is loose. Any other long event must be known in its midst too.
-            midst = (times > start + settings.window_s) & (times < end - settings.window_s)
-            if arrival.type != EARTHQUAKE and midst.any():
-                plans += _in_groups(arrival.type, grid[midst], NOISE_BAG_WINDOWS // 2)
+            midst = (times > start + features.window_s) & (times < end - features.window_s)
+            # A long label on an earthquake is loose, whatever the settings say.
+            if settings.split_long_events and arrival.type != EARTHQUAKE and midst.any():
+                plans += _in_groups(arrival.type, grid[midst], _LONG_EVENT_BAG_WINDOWS)
                 plans.append(_BagPlan(arrival.type, grid[inside & (times < times[midst][0])]))
                 inside &= times > times[midst][-1]
             plans.append(_BagPlan(arrival.type, grid[inside]))
@@ -188,7 +193,8 @@ def _picker_noise_plan(
         return []
 
     def permitted(centres: np.ndarray) -> np.ndarray:
-        return np.isin(centres, frames[allowed], kind="table")
+        local = centres - recording.first_frame
+        return (local >= 0) & (local < len(allowed)) & allowed.take(local, mode="clip")
 
     peaks, heights = rises(windows.pyramid)
     order = np.argsort(-heights * rng.uniform(0.6, 1, len(peaks)))

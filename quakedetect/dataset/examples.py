@@ -45,6 +45,7 @@ class Example:
     arrivals: list[LabelledArrival] = field(default_factory=list)
     quiet: list[Span] = field(default_factory=list)  # no event: noise to the detector
     complete: list[Span] = field(default_factory=list)  # no onset but the arrivals': noise to the picker
+    unlisted: list[Span] = field(default_factory=list)  # the catalog has nothing here, but the data seem to
 
     def moved(self, recording: Recording, anchor: float, scale: float, new_anchor: float) -> "Example":
         """The same labels on another recording, where time t is at new_anchor + (t - anchor) * scale."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from quakedetect.config import Settings
 from quakedetect.core.codes import Site
-from quakedetect.core.spans import DAY_S, Span, split, subtract
+from quakedetect.core.spans import DAY_S, Span, intersect, split, subtract
 from quakedetect.dataset import seisbench
 from quakedetect.dataset.feature_file import FEATURE_FORMAT, FeatureWriter, writing_features
 from quakedetect.dataset.jobs import (
@@ -46,6 +46,7 @@ from quakedetect.sources.survey import Survey, index_files, no_waveforms
 from quakedetect.waveforms.station import StationData
 
 _NOISE_PIECE_S = 600.0  # read by one job
+_LEAST_UNLISTED_S = 90.0  # less is not worth a line, and may be only the fringes of listed events
 _CLEAR_PROMINENCE = 2 * VISIBLE_PROMINENCE  # noise alone should not reach this
 _LEAST_CLEAR_SHARE = 0.5  # if fewer labels show clearly, the catalog may be in local time
 # The search for such a shift, which is kept small because it reads data for every hour tried.
@@ -84,7 +85,7 @@ def extract(
         output, [*inputs, labels.catalog, labels.picks, *station_files(labels.stations)]
     )
     with writing_features(output, settings.features) as writer:
-        run = _Extraction(settings, workers, writer, ExamplePool(settings.features, settings.extract.seed))
+        run = _Extraction(settings, workers, writer, ExamplePool(settings))
         if waveforms:
             run.add_waveforms(waveforms, labels)
         for folder in data_sets:
@@ -96,11 +97,11 @@ def extract(
             )
         if settings.extract.mix_noise:
             survey = run.survey(settings.extract.mix_noise)
-            run.collect(
-                "reading noise to mix in", list(run.noise_jobs(survey, survey.spans(), cut_bags=False))
-            )
+            spans = survey.spans()
+            run.collect("reading noise to mix in", list(run.noise_jobs(survey, spans, spans, cut_bags=False)))
         copies = settings.extract.augmented + settings.extract.simulated
-        run.collect("making copies", run.pool.jobs(settings.extract), math.ceil(copies / COPIES_PER_JOB))
+        run.collect("making copies", run.pool.jobs(), math.ceil(copies / COPIES_PER_JOB))
+        writer.add_held_out(run.pool.held_out)
     for network in ("detector", "picker"):
         counts = [
             f"{count} {label}" for (kind, label), count in sorted(writer.counts.items()) if kind == network
@@ -112,15 +113,17 @@ def extract(
 
 def write_simulated(output: Path, count: int, settings: Settings, workers: Workers) -> None:
     """Write a feature file of `count` simulated records, seeded by the training seed."""
+    wanted = msgspec.structs.replace(settings.extract, augmented=0, simulated=count, seed=settings.train.seed)
+    settings = msgspec.structs.replace(settings, extract=wanted)
     with writing_features(output, settings.features) as writer:
-        run = _Extraction(settings, workers, writer, ExamplePool(settings.features, settings.train.seed))
-        wanted = msgspec.structs.replace(settings.extract, augmented=0, simulated=count)
-        run.collect("simulating", run.pool.jobs(wanted), math.ceil(count / COPIES_PER_JOB))
+        run = _Extraction(settings, workers, writer, ExamplePool(settings))
+        run.collect("simulating", run.pool.jobs(), math.ceil(count / COPIES_PER_JOB))
 
 
 class _JobSummary(NamedTuple):
     has_bags: bool
     prominence: float
+    unlisted_s: float = 0.0
 
 
 @dataclass
@@ -143,7 +146,7 @@ class _Extraction:
                     self.writer.add(group)
                 self.pool.add(result)
                 self.problems |= {f"{path}: has damaged records" for path in result.damaged_paths}
-                outcomes.append(_JobSummary(result.has_bags, result.prominence))
+                outcomes.append(_JobSummary(result.has_bags, result.prominence, result.unlisted_s))
                 advance()
         return outcomes
 
@@ -182,7 +185,18 @@ class _Extraction:
         noise = labelling.noise_spans(data_spans, given.background or given.only_noise)
         if not given.only_noise:
             self._add_events(survey, labelling, given, noise)
-        self.collect("reading noise", list(self.noise_jobs(survey, noise, cut_bags=True)))
+        vouched = (
+            noise
+            if given.only_noise or self.settings.labels.complete
+            else labelling.noise_spans(data_spans, False)
+        )
+        outcomes = self.collect("reading noise", list(self.noise_jobs(survey, noise, vouched, cut_bags=True)))
+        if (unlisted_s := sum(outcome.unlisted_s for outcome in outcomes)) > _LEAST_UNLISTED_S:
+            log.info(
+                "%.0f minutes of background seem to hold events that the labels lack, "
+                "and are not taken as noise",
+                unlisted_s / 60,
+            )
 
     def _station_data(self, site: Site, archive: Archive, time: float) -> StationData:
         return StationData(archive, self.settings.waveforms, self.stations.dips_deg(site, time, time))
@@ -198,11 +212,12 @@ class _Extraction:
         def jobs() -> Iterator[EventJob]:
             settings, features = self.settings.extract, self.settings.features
             for number, event in enumerate(events):
-                n_kept = int(MAX_EVENTS / sizes[event.label.type] + rng.random()) if settings.augmented else 0
+                n_kept = int(MAX_EVENTS / sizes[event.label.type] + rng.random())
                 observations = list(self._observations(survey, labelling, event, given.background))
                 for piece, own in enumerate(in_pieces(observations, features)):
                     owners.append(number)
-                    yield EventJob(own, features, n_kept, (settings.seed, SeedStream.EVENTS, number, piece))
+                    seed = (settings.seed, SeedStream.EVENTS, number, piece)
+                    yield EventJob(own, self.settings, n_kept, seed)
 
         outcomes = [_JobSummary(False, -np.inf)] * len(events)
         for outcome, number in zip(self.collect("reading events", jobs(), len(events)), owners):
@@ -268,8 +283,13 @@ class _Extraction:
             )
         return ""
 
-    def noise_jobs(self, survey: Survey, spans: dict[Site, list[Span]], cut_bags: bool) -> Iterator[NoiseJob]:
-        """Jobs for a random choice of the noise, as much as the settings and the pool can take."""
+    def noise_jobs(
+        self, survey: Survey, spans: dict[Site, list[Span]], vouched: dict[Site, list[Span]], cut_bags: bool
+    ) -> Iterator[NoiseJob]:
+        """Jobs for a random choice of the noise, as much as the settings and the pool can take.
+
+        `vouched` is the part of `spans` that is known to be noise.
+        """
         settings, margin = self.settings.extract, margin_s(self.settings.features)
         pieces = [(site, piece) for site, own in spans.items() for piece in split(own, _NOISE_PIECE_S)]
         order = np.random.default_rng(settings.seed).permutation(len(pieces))
@@ -289,13 +309,8 @@ class _Extraction:
                     for first, last in split([(start, end)], SPLIT_BLOCK_S)
                 ]
             data = self._station_data(site, survey.archives(start - margin, end + margin, site)[site], start)
-            keep = number in kept and settings.augmented + settings.simulated > 0
-            yield NoiseJob(
-                site,
-                data,
-                parts,
-                self.settings.features,
-                keep,
-                cut_bags,
+            unscreened, seed = (
+                intersect([(start, end)], vouched[site]),
                 (settings.seed, SeedStream.NOISE, number),
             )
+            yield NoiseJob(site, data, parts, self.settings, unscreened, number in kept, cut_bags, seed)

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,11 +11,13 @@ import numpy as np
 
 from quakedetect.config import FeatureSettings
 from quakedetect.dataset.bags import Bag, BagGroup
+from quakedetect.dataset.examples import Example
+from quakedetect.dataset.held_out import write_examples
 from quakedetect.inputs.event_types import NOISE
 from quakedetect.models.model import PHASES
 from quakedetect.runtime.hdf5 import FileKind, writing
 
-FEATURE_FORMAT = FileKind("feature file", version=1, command="extract")
+FEATURE_FORMAT = FileKind("feature file", version=2, command="extract")
 BAG = np.dtype(
     [
         ("size", "<u4"),
@@ -89,6 +91,10 @@ class FeatureWriter:
         dataset = self._file[name]
         dataset.resize(len(dataset) + len(rows), axis=0)
         dataset[-len(rows) :] = rows
+
+    def add_held_out(self, examples: Iterable[Example]) -> None:
+        """Store whole held-out recordings. Call this once."""
+        write_examples(self._file, examples)
 
     def finish(self) -> None:
         """Write the bags still waiting, and the names of the classes and stations."""

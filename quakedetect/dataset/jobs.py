@@ -5,16 +5,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from quakedetect.config import FRAME_SAMPLES, FeatureSettings
+from quakedetect.config import FRAME_SAMPLES, FeatureSettings, Settings
 from quakedetect.core.codes import Site
-from quakedetect.core.spans import Span, intersect, runs
+from quakedetect.core.spans import Span, intersect, runs, subtract
 from quakedetect.dataset.bags import Bag, BagGroup, BagSource
 from quakedetect.dataset.examples import Example, LabelledArrival
+from quakedetect.dataset.screening import screened
 from quakedetect.dataset.synthetic.augmentation import Augmenter
 from quakedetect.dataset.synthetic.signals import Synthesiser
 from quakedetect.dataset.visibility import VISIBLE_PROMINENCE, loudest_moment
@@ -38,6 +40,7 @@ class SeedStream(IntEnum):
     EVENTS = 3
     NOISE = 4
     SEISBENCH = 5
+    CHECK = 6
 
 
 def margin_s(features: FeatureSettings) -> float:
@@ -52,6 +55,8 @@ class JobResult:
     groups: list[BagGroup] = field(default_factory=list)
     events: list[tuple[bool, Example]] = field(default_factory=list)  # to augment, each with its side
     noises: list[tuple[bool, np.ndarray]] = field(default_factory=list)  # likewise; steps (3, samples)
+    held_out_noise: list[Example] = field(default_factory=list)  # to compare models on
+    unlisted_s: float = 0.0  # of background that was left out, as it seems to hold events
     prominence: float = -np.inf  # of the event, at the station that shows it best
     damaged_paths: set[str] = field(default_factory=set)
 
@@ -59,6 +64,13 @@ class JobResult:
     def has_bags(self) -> bool:
         """Whether the job found data to cut."""
         return any(group.detector or group.picker for group in self.groups)
+
+
+def _read(data: StationData, span: Span, margin_s: float, rate_hz: int) -> Recording | None:
+    """The best instrument that has data in a span, with a margin on each side."""
+    start, end = span
+    recordings = data.recordings(start - margin_s, end + margin_s, rate_hz)
+    return next((r for r in recordings if r.cut(start, max(end, start + r.frame_s)).valid.any()), None)
 
 
 class Observation(NamedTuple):
@@ -114,7 +126,7 @@ class EventJob:
     """Reads one event at all its stations and cuts its bags."""
 
     observations: Sequence[Observation]
-    features: FeatureSettings
+    settings: Settings
     n_kept: int  # records to hand back for augmentation
     seed: tuple[int, ...]
 
@@ -128,7 +140,7 @@ class EventJob:
                 continue
             group = BagGroup(BagSource.RECORDED, observation.held_out, str(observation.site))
             # The background's own jobs cut the quiet time; it is marked here for the copies.
-            windows = group.add(replace(example, quiet=[]), self.features, rng)
+            windows = group.add(replace(example, quiet=[]), self.settings, rng)
             prominence, peak_time = loudest_moment(windows, observation.arrival)
             result.prominence = max(result.prominence, prominence)
             example = self._trimmed(example, peak_time)
@@ -143,24 +155,24 @@ class EventJob:
         return result
 
     def _loudest_piece(self, observation: Observation) -> Observation | None:
-        pieces = list(_pieces(observation, self.features).values())
+        pieces = list(_pieces(observation, self.settings.features).values())
         if len(pieces) < 2:
             return next(iter(pieces), None)
-        return max(pieces, key=lambda piece: measure_prominence(piece.data, piece.arrival, self.features))
+        return max(
+            pieces, key=lambda piece: measure_prominence(piece.data, piece.arrival, self.settings.features)
+        )
 
     def _read(self, observation: Observation) -> Example | None:
-        start, end = observation.arrival.span
-        margin = margin_s(self.features)
-        for recording in observation.data.recordings(
-            start - margin, end + margin, self.features.sampling_rate_hz
-        ):
-            if recording.cut(start, end + recording.frame_s).valid.any():
-                return Example(recording, [observation.arrival], observation.quiet, observation.complete)
-        return None
+        features = self.settings.features
+        read = partial(_read, observation.data, observation.arrival.span, margin_s(features))
+        if (recording := read(features.sampling_rate_hz)) is None:
+            return None
+        example = Example(recording, [observation.arrival], observation.quiet, observation.complete)
+        return example if self.settings.labels.complete else screened(example, read)
 
     def _trimmed(self, example: Example, peak_time: float) -> Example:
         """Keep the loudest minute of a long bag, which is all that fits in a scene."""
-        arrival, window_s = example.arrivals[0], self.features.window_s
+        arrival, window_s = example.arrivals[0], self.settings.features.window_s
         if not arrival.onsets:
             [span] = intersect([arrival.span], [(peak_time - window_s / 4, peak_time + window_s / 4)]) or [
                 arrival.span
@@ -168,7 +180,7 @@ class EventJob:
             arrival = arrival._replace(span=span)
         part = example.recording.cut(arrival.start - window_s, arrival.end + window_s)
         quiet = intersect(example.quiet, [(part.start, part.end)])
-        return replace(example, arrivals=[arrival], recording=part, quiet=quiet)
+        return replace(example, arrivals=[arrival], recording=part, quiet=quiet, unlisted=[])
 
     def _add_joint_bag(self, members: list[_JointMember], result: JobResult) -> None:
         """One bag for all stations, so that those which saw nothing do no harm."""
@@ -202,32 +214,37 @@ class NoiseJob:
     site: Site
     data: StationData
     parts: Sequence[NoisePart]  # in time order
-    features: FeatureSettings
-    keep: bool  # hand back the samples, to be mixed into copies
+    settings: Settings
+    unscreened: Sequence[Span]  # where the user vouches for the noise; the rest may hold unlisted events
+    keep: bool  # hand back the samples, to be mixed into copies and to compare models on
     cut_bags: bool
     seed: tuple[int, ...]
 
     def __call__(self) -> JobResult:
-        rng, result, margin = np.random.default_rng(self.seed), JobResult(), margin_s(self.features)
-        start, end = self.parts[0].start, self.parts[-1].end
-        recordings = self.data.recordings(start - margin, end + margin, self.features.sampling_rate_hz)
-        recording = next(
-            (recording for recording in recordings if recording.cut(start, end).valid.any()), None
-        )
+        rng, result, features = np.random.default_rng(self.seed), JobResult(), self.settings.features
+        span = (self.parts[0].start, self.parts[-1].end)
+        read = partial(_read, self.data, span, margin_s(features))
+        recording = read(features.sampling_rate_hz)
         result.damaged_paths = self.data.archive.damaged_paths
+        if recording is None:
+            return result
+        unlisted = screened(Example(recording, quiet=subtract([span], self.unscreened)), read).unlisted
+        result.unlisted_s = sum(end - start for start, end in unlisted)
         for held_out in (False, True):
-            spans = [(part.start, part.end) for part in self.parts if part.held_out == held_out]
-            if recording is None or not spans:
-                continue
-            if self.cut_bags:
+            own = [(part.start, part.end) for part in self.parts if part.held_out == held_out]
+            # Each part by itself, as joining them would hand back stretches of any length.
+            quiet = [span for part in own for span in subtract([part], unlisted)]
+            if self.cut_bags and quiet:
                 result.groups.append(BagGroup(BagSource.RECORDED, held_out, str(self.site)))
-                result.groups[-1].add(Example(recording, [], spans, spans), self.features, rng)
+                result.groups[-1].add(Example(recording, [], quiet, quiet), self.settings, rng)
             if self.keep:
-                result.noises += [
-                    (held_out, steps)
-                    for span in spans
-                    for steps in gapless_stretches(recording.cut(*span), rng)
-                ]
+                cuts = (recording.cut(*span) for span in quiet)
+                result.noises += [(held_out, steps) for cut in cuts for steps in gapless_stretches(cut, rng)]
+            if self.keep and self.cut_bags and held_out:
+                for start, end in own:
+                    cut = recording.cut(start - features.window_s / 2, end + features.window_s / 2)
+                    calm, busy = (intersect([(start, end)], spans) for spans in (quiet, unlisted))
+                    result.held_out_noise.append(Example(cut, [], calm, calm, busy))
         return result
 
 
@@ -258,17 +275,17 @@ class AugmentationJob:
     count: int
     events: Sequence[Example]
     noises: Sequence[np.ndarray]
-    features: FeatureSettings
+    settings: Settings
     seed: tuple[int, ...]
 
     def __call__(self) -> JobResult:
         rng = np.random.default_rng(self.seed)
-        augmenter = Augmenter(Synthesiser(self.features, rng), self.events, self.noises)
+        augmenter = Augmenter(Synthesiser(self.settings.features, rng), self.events, self.noises)
         copy = augmenter.copy_of_event if self.events else augmenter.copy_of_noise
         make = augmenter.simulated if self.source == BagSource.SIMULATED else copy
         group = BagGroup(self.source, self.held_out)
         for _ in range(self.count):
-            group.add(make(), self.features, rng)
+            group.add(make(), self.settings, rng)
         return JobResult([group])
 
 

@@ -6,12 +6,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from quakedetect.config import ExtractSettings, FeatureSettings
+from quakedetect.config import Settings
 from quakedetect.dataset.bags import BagSource
 from quakedetect.dataset.examples import Example
 from quakedetect.dataset.jobs import AugmentationJob, JobResult, SeedStream
 
 MAX_EVENTS, MAX_NOISES = 1500, 1500  # kept for each class and side, which bounds memory
+_MOST_HELD_OUT = 300  # events, and minutes of noise, that are stored whole: some 40 MB of each
 COPIES_PER_JOB = 100
 _EVENTS_PER_JOB, _NOISES_PER_JOB = 60, 40  # bounds what is sent to a worker
 _NOISE_SHARE = 0.2  # of the copies, so that being altered is no sign of an event
@@ -22,9 +23,11 @@ Item = TypeVar("Item")
 class ExamplePool:
     """A random sample of the events and noise read so far, kept apart by side of the split."""
 
-    def __init__(self, features: FeatureSettings, seed: int) -> None:
-        self._features, self._seed = features, seed
-        self._rng = np.random.default_rng([seed, SeedStream.POOL])
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._rng = np.random.default_rng([settings.extract.seed, SeedStream.POOL])
+        self._held_out_events: list[Example] = []
+        self._held_out_noise: list[Example] = []
         self._events: dict[tuple[bool, str], list[Example]] = defaultdict(list)
         self._noises: dict[bool, list[np.ndarray]] = defaultdict(list)
         self._offered: dict[int, int] = defaultdict(int)
@@ -33,11 +36,22 @@ class ExamplePool:
 
     def add(self, result: JobResult) -> None:
         """Offer a job's events and noise to the pool."""
+        settings = self._settings.extract
         for held_out, example in result.events:
-            self._offer(self._events[held_out, example.arrivals[0].type], example, MAX_EVENTS)
-        for held_out, steps in result.noises:
+            if settings.augmented:
+                self._offer(self._events[held_out, example.arrivals[0].type], example, MAX_EVENTS)
+            if held_out:
+                self._offer(self._held_out_events, example, _MOST_HELD_OUT)
+        for example in result.held_out_noise:
+            self._offer(self._held_out_noise, example, _MOST_HELD_OUT)
+        for held_out, steps in result.noises if settings.augmented + settings.simulated else ():
             self._offer(self._noises[held_out], steps, MAX_NOISES)
         self.has_own_noise |= bool(result.noises and result.groups)
+
+    @property
+    def held_out(self) -> list[Example]:
+        """A sample of the held-out recordings, as they were read."""
+        return [e for e in self._held_out_events + self._held_out_noise if e.recording.valid.any()]
 
     def _offer(self, kept: list[Item], item: Item, limit: int) -> None:
         """Reservoir sampling: every item offered is equally likely to stay."""
@@ -47,8 +61,9 @@ class ExamplePool:
         elif (place := self._rng.integers(self._offered[id(kept)])) < limit:
             kept[place] = item
 
-    def jobs(self, settings: ExtractSettings) -> Iterator[AugmentationJob]:
+    def jobs(self) -> Iterator[AugmentationJob]:
         """Plan the copies and simulations. Classes share equally; a copy stays on its original's side."""
+        settings = self._settings.extract
         for held_out, share in ((False, 1 - _HELD_OUT_SHARE), (True, _HELD_OUT_SHARE)):
             classes = [events for (side, _), events in sorted(self._events.items()) if side == held_out]
             noise_share = (
@@ -68,8 +83,8 @@ class ExamplePool:
             size = min(COPIES_PER_JOB, round(count) - first)
             some_events = self._some(events, _EVENTS_PER_JOB)
             some_noises = self._some(self._noises[held_out], _NOISES_PER_JOB)
-            seed = (self._seed, SeedStream.AUGMENTATION, self._n_jobs)
-            yield AugmentationJob(source, held_out, size, some_events, some_noises, self._features, seed)
+            seed = (self._settings.extract.seed, SeedStream.AUGMENTATION, self._n_jobs)
+            yield AugmentationJob(source, held_out, size, some_events, some_noises, self._settings, seed)
 
     def _some(self, items: Sequence[Item], count: int) -> list[Item]:
         return [items[n] for n in self._rng.permutation(len(items))[:count]]

@@ -119,9 +119,10 @@ class TraceJob:
         )
         station = f"{row.get('station_network_code', '')}.{row.get('station_code', '')}"
         result.groups.append(BagGroup(BagSource.RECORDED, held_out, station))
-        result.groups[-1].add(example, self.settings.features, rng)
+        result.groups[-1].add(example, self.settings, rng)
         if not example.arrivals and len(result.noises) < _KEPT_PER_JOB:
             result.noises += [(held_out, steps) for steps in gapless_stretches(example.recording, rng)]
+            result.held_out_noise += [example] * held_out
         elif example.arrivals and len(result.events) < _KEPT_PER_JOB:
             start, end = example.arrivals[0].span
             window_s = self.settings.features.window_s

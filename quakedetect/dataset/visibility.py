@@ -38,10 +38,10 @@ def loudest_moment(windows: Windows, arrival: LabelledArrival) -> Peak:
     return Peak(float(levels[peak] - np.percentile(levels[known], _CALM_PERCENTILE)), float(times[peak]))
 
 
-def visible_part(arrival: LabelledArrival, windows: Windows, clarity: float) -> LabelledArrival | None:
+def visible_part(arrival: LabelledArrival, windows: Windows) -> LabelledArrival | None:
     """The arrival without the onsets that noise or a lost component hides, which could only teach guessing.
 
-    Return None unless the stronger onset is `clarity` times as strong as one that can just be seen.
+    Return None if no onset can be seen.
     """
     if not arrival.onsets:
         return arrival  # it may fill the whole scene, which leaves no calm to compare with
@@ -59,7 +59,5 @@ def visible_part(arrival: LabelledArrival, windows: Windows, clarity: float) -> 
     # Narrow bands scatter more by chance, so they must rise further.
     needed = np.geomspace(*_VISIBLE_RATIOS, pyramid.n_bands)[:, None]
     ratios = (at_onsets / (needed * calm + TINY)).max(axis=(0, 1)) * recording.has_data(frames)
-    if ratios.max() < clarity:
-        return None
     seen = {phase: time for (phase, time), ratio in zip(arrival.onsets, ratios) if ratio > 1}
-    return arrival._replace(p=seen.get("P"), s=seen.get("S"))
+    return arrival._replace(p=seen.get("P"), s=seen.get("S")) if seen else None

@@ -1,7 +1,7 @@
 """A model: its networks, thresholds and feature settings, and the HDF5 file that holds them."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import h5py
@@ -10,13 +10,14 @@ import numpy as np
 import xxhash
 
 from quakedetect.config import FeatureSettings
-from quakedetect.network.layers import ACTIVATIONS, Network
+from quakedetect.errors import InputError
+from quakedetect.network.layers import ACTIVATIONS, Network, default_preference, prefers_an_event
 from quakedetect.network.mixture import MixtureHead
 from quakedetect.runtime.files import replacing
 from quakedetect.runtime.hdf5 import FileKind
 
 BUNDLED = Path(__file__).with_name("bundled.h5")
-MODEL_FORMAT = FileKind("model", version=1, command="train")
+MODEL_FORMAT = FileKind("model", version=2, command="train")
 PHASES = ("noise", "P", "S")
 ONSET_UNIT_FRAMES = 2.0  # the mixture heads count time in these, which keeps their targets near one
 
@@ -28,6 +29,20 @@ class Picker:
     pair: Network  # the joint offsets of a P and its S, from both windows' last hidden layers
     threshold: float
     interval_scales: tuple[float, ...]  # for P, S and S-P: what makes the intervals hold 90%
+    partner_odds: float = 1.0  # of an onset that completes a pair, over a lone one; 1 in version 1 files
+
+    def blended(self, other: "Picker", share: float) -> "Picker":
+        """The picker that is `share` of the way from this one to another of its shape."""
+        scales = (
+            own + share * (theirs - own) for own, theirs in zip(self.interval_scales, other.interval_scales)
+        )
+        return replace(
+            other,
+            scout=self.scout.blended(other.scout, share),
+            network=self.network.blended(other.network, share),
+            pair=self.pair.blended(other.pair, share),
+            interval_scales=tuple(scales),
+        )
 
 
 @dataclass(frozen=True)
@@ -46,7 +61,16 @@ class Model:
 
     def digest(self) -> str:
         """Equal for models that give equal results."""
-        picking = self.picker and (self.picker.threshold, self.picker.interval_scales)
+        preferences = [network.preference.tolist() for network in self.networks().values()]
+        if all(own == default_preference(len(own)) for own in preferences if own):
+            return self.checksum()
+        return xxhash.xxh3_64_hexdigest(msgspec.json.encode([self.checksum(), preferences]))
+
+    def checksum(self) -> str:
+        """Of the settings, thresholds and weights. The file keeps it, to show damage."""
+        picking = self.picker and [self.picker.threshold, self.picker.interval_scales]
+        if self.picker and picking and self.picker.partner_odds != 1:
+            picking.append(self.picker.partner_odds)
         digest = xxhash.xxh3_64(
             msgspec.json.encode([self.features, self.classes, self.detection_threshold, picking])
         )
@@ -68,7 +92,7 @@ def model_bytes(model: Model) -> bytes:
     content = io.BytesIO()
     with h5py.File(content, "w") as file:
         MODEL_FORMAT.mark(file, model.features)
-        file.attrs["digest"] = model.digest()
+        file.attrs["digest"] = model.checksum()
         for name, network in model.networks().items():
             group = file.create_group(name)
             group.attrs.update(activations=" ".join(network.activations), preference=network.preference)
@@ -77,9 +101,11 @@ def model_bytes(model: Model) -> bytes:
             for layer, (weight, bias) in enumerate(zip(network.weights, network.biases)):
                 group[f"weight_{layer}"], group[f"bias_{layer}"] = weight, bias
         file["detector"].attrs.update(classes=list(model.classes), threshold=model.detection_threshold)
-        if model.picker:
+        if picker := model.picker:
             file["picker"].attrs.update(
-                threshold=model.picker.threshold, interval_scales=model.picker.interval_scales
+                threshold=picker.threshold,
+                interval_scales=picker.interval_scales,
+                partner_odds=picker.partner_odds,
             )
     return content.getvalue()
 
@@ -95,14 +121,18 @@ def load_model(name: Path | str, content: bytes | None = None) -> Model:
         if "picker" in file:
             notes = file["picker"].attrs
             scout, network, pair = (_load_network(file[name]) for name in ("scout", "picker", "pair"))
-            picker = Picker(
-                scout, network, pair, float(notes["threshold"]), tuple(notes["interval_scales"].tolist())
+            scales, partner_odds = (
+                tuple(notes["interval_scales"].tolist()),
+                float(notes.get("partner_odds", 1)),
             )
+            picker = Picker(scout, network, pair, float(notes["threshold"]), scales, partner_odds)
         notes = file["detector"].attrs
         detector = _load_network(file["detector"])
         model = Model(features, tuple(notes["classes"]), detector, float(notes["threshold"]), picker)
-        if "digest" in file.attrs and file.attrs["digest"] != model.digest():
+        if "digest" in file.attrs and file.attrs["digest"] != model.checksum():
             raise ValueError("damaged weights")
+        if not all(prefers_an_event(n.preference) for n in model.networks().values() if len(n.preference)):
+            raise InputError(f"{path} prefers no class to noise; train it again with another preference")
         return model
 
 

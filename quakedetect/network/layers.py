@@ -1,7 +1,7 @@
 """Dense layers, with the output rows of the classifier constrained to sum to zero."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -104,6 +104,22 @@ class Network:
         """Class probabilities (n, classes) for windows (n, features)."""
         return np.exp(self.log_probabilities(self.forward(windows)[-1]))
 
+    def scores(self, probabilities: np.ndarray) -> np.ndarray:
+        """Each window's C_k (n,), scaled so that sure noise is 0 and the most preferred class is 1.
+
+        With the default preference, this is the probability that the window is not noise.
+        """
+        above_noise = self.preference - self.preference[0]
+        return np.maximum(probabilities @ (above_noise / above_noise.max()), 0)
+
+    def blended(self, other: "Network", share: float) -> "Network":
+        """The network whose weights are `share` of the way from this one's to those of another like it."""
+        weights, biases = (
+            [own + np.float32(share) * (theirs - own) for own, theirs in zip(*both)]
+            for both in ((self.weights, other.weights), (self.biases, other.biases))
+        )
+        return replace(other, weights=weights, biases=biases)
+
     def with_classes(self, parents: Sequence[int], preference: Sequence[float]) -> "Network":
         """A classifier whose class j starts as a copy of this one's class `parents[j]`."""
         free = np.column_stack([self.weights[-1], self.biases[-1]])[: self.n_free_rows]
@@ -117,3 +133,8 @@ class Network:
 def default_preference(n_classes: int) -> list[float]:
     """The selection vector that favours events: -1 for noise, which is first, and 1 for the rest."""
     return [-1.0] + [1.0] * (n_classes - 1)
+
+
+def prefers_an_event(preference: Sequence[float] | np.ndarray) -> bool:
+    """Whether some class ranks above noise, without which no window could be an event."""
+    return bool(max(preference) > preference[0])

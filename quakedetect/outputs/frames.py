@@ -22,9 +22,9 @@ def event_frame(store: CatalogStore) -> pd.DataFrame:
     return _frame([store.events.events(*ALL_TIME)], EVENT_COLUMNS)
 
 
-def pick_frame(store: CatalogStore) -> pd.DataFrame:
+def pick_frame(store: CatalogStore, more_columns: Sequence[str] = ()) -> pd.DataFrame:
     spans = list(days_of(store, ALL_TIME)) or [(0, 0)]
-    return _frame((pick_table(store, *span) for span in spans), PICK_COLUMNS)
+    return _frame((pick_table(store, *span) for span in spans), (*PICK_COLUMNS, *more_columns))
 
 
 def coverage_frame(store: CatalogStore) -> pd.DataFrame:

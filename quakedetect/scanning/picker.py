@@ -11,6 +11,7 @@ from quakedetect.features.windows import Windows
 from quakedetect.models.model import ONSET_UNIT_FRAMES, Picker
 from quakedetect.network.layers import Network
 from quakedetect.network.mixture import Mixture
+from quakedetect.scanning.partners import with_partners
 
 HOP_FRAMES = 6  # between the scout's windows
 INTERVAL = (0.05, 0.95)  # the quantiles that bound a pick's interval
@@ -46,6 +47,7 @@ class Onsets:
     probability: np.ndarray
     interval: np.ndarray  # (n, 2): before and after the position
     s_minus_p: np.ndarray  # (n, 2): low and high; NaN unless an S follows its P
+    moments: np.ndarray  # (n, 2): the mixture's mean, counted from the position, and its standard deviation
 
 
 def run_batched(
@@ -97,7 +99,7 @@ def find_onsets(
     network = picker.network
     centres = nearest(_scouted(windows, picker.scout, clear_of_edges(gate), min(_SCOUT_THRESHOLD, lowest)))
     hidden, raw = run_batched(network, windows.for_picker, centres)
-    likely = network.log_probabilities(raw)[:, 0] < np.log1p(-lowest)
+    likely = network.scores(np.exp(network.log_probabilities(raw))) >= lowest
     centres, hidden, raw = centres[likely], hidden[likely], raw[likely]
     offsets = _rough_offsets(network, raw)
     again = nearest((centres + offsets)[np.abs(offsets) > CENTRED_FRAMES])
@@ -111,19 +113,30 @@ def find_onsets(
     merit = probability - _OFF_CENTRE_PENALTY * np.abs(offsets) + (probability >= threshold)
     merit = np.where(probability >= lowest, merit, -np.inf)
     rows = _suppress_non_maxima(centres + offsets, is_s, merit, _SAME_ONSET_FRAMES)
-    offsets, interval = mode_and_interval(mixture_of(network, raw[rows]))
-    scales = IntervalScales(*picker.interval_scales)
-    interval *= np.where(is_s[rows], scales.s, scales.p)[:, None]
-    onsets = Onsets(
-        is_s[rows],
-        centres[rows] + _within_reach(offsets),
-        probability[rows],
-        interval,
-        np.full_like(interval, np.nan),
-    )
+    probability = with_partners(
+        (centres + offsets)[rows], is_s[rows], probability[rows], picker.partner_odds
+    ).round(3)
+    rows, probability = rows[probability >= lowest], probability[probability >= lowest]
+    onsets = _timed(picker, centres[rows], is_s[rows], probability, raw[rows])
     strong = np.flatnonzero(onsets.probability >= threshold)
     _add_s_minus_p(onsets, strong, picker, centres[rows], hidden[rows], windows.recording.frame_s)
     return onsets
+
+
+def _timed(
+    picker: Picker, centres: np.ndarray, is_s: np.ndarray, probability: np.ndarray, raw: np.ndarray
+) -> Onsets:
+    """Onsets with the times and calibrated spreads that the picker's raw output gives, but not yet paired."""
+    mixture, scales = mixture_of(picker.network, raw), IntervalScales(*picker.interval_scales)
+    modes, interval = mode_and_interval(mixture)
+    means, deviations = (
+        mixture.mean()[:, 0] * ONSET_UNIT_FRAMES,
+        np.sqrt(mixture.variance()) * ONSET_UNIT_FRAMES,
+    )
+    widening = np.where(is_s, scales.s, scales.p)[:, None]
+    moments = np.column_stack([means - modes, deviations]) * widening
+    unpaired = np.full_like(interval, np.nan)
+    return Onsets(is_s, centres + _within_reach(modes), probability, interval * widening, unpaired, moments)
 
 
 def _rough_offsets(network: Network, raw: np.ndarray) -> np.ndarray:

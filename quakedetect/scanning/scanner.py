@@ -12,13 +12,14 @@ from quakedetect.core.segments import Segment
 from quakedetect.core.tables import Table, table
 from quakedetect.features.windows import Windows, reach_frames
 from quakedetect.models.model import Model
-from quakedetect.scanning import picker
+from quakedetect.scanning import partners, picker
 from quakedetect.scanning.triggers import REACH_FRAMES, Envelope
 from quakedetect.waveforms.instruments import Instrument
 from quakedetect.waveforms.recording import Recording, condition
 
 _SECOND_LOOK_FRAMES = 30  # the scout and then the picker may each move a window towards its onset
 _RUN_IN_FRAMES = 100  # for the filters, and for telling fills from clipping
+_UNNAMED = Instrument(*(Channel("", "", "", component) for component in "ZNE"))
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Scanner:
             reach_frames(features)
             + gate
             + round(LONGEST_S_MINUS_P_S / features.frame_s)
+            + partners.REACH_FRAMES
             + _SECOND_LOOK_FRAMES
         )
         return (max(picking, REACH_FRAMES + gate) + _RUN_IN_FRAMES) * features.frame_s
@@ -52,13 +54,15 @@ class Scanner:
         recording, _ = condition([[segment], [], []], 0, 1, rate_hz, 0)
         Windows(recording, self.model.features).for_picker(np.zeros(1, int))
 
-    def scan(self, recording: Recording, instrument: Instrument, node: str) -> tuple[Table, Table]:
+    def scan(
+        self, recording: Recording, instrument: Instrument = _UNNAMED, node: str = ""
+    ) -> tuple[Table, Table]:
         """The picks and the triggers in a recording. `node` is blank unless the station is an array."""
         windows = Windows(recording, self.model.features)
         centres = windows.detector_grid()
         _, raw = picker.run_batched(self.model.detector, windows.for_detector, centres)
         probabilities = np.exp(self.model.detector.log_probabilities(raw))
-        suspects = centres[1 - probabilities[:, 0] >= self.settings.gate_threshold]
+        suspects = centres[self.model.detector.scores(probabilities) >= self.settings.gate_threshold]
         return self._picks(windows, instrument, node, suspects), self._triggers(
             windows, instrument, node, centres, probabilities
         )
@@ -73,10 +77,10 @@ class Scanner:
         onsets = picker.find_onsets(windows, self.model.picker, gate, lowest, self.pick_threshold)
         frames = np.rint(onsets.position).astype(int) - recording.first_frame
         has_data = recording.valid.take(frames, axis=1, mode="clip").T
-        time, lower_s, upper_s = (
-            (np.column_stack([onsets.position, onsets.interval]) * recording.frame_s).round(3).T
+        in_frames = np.column_stack([onsets.position, onsets.interval, onsets.s_minus_p, onsets.moments])
+        time, lower_s, upper_s, low_s, high_s, mean_s, deviation_s = (
+            (in_frames * recording.frame_s).round(3).T
         )
-        low_s, high_s = (onsets.s_minus_p * recording.frame_s).round(3).T
         sensor = next(filter(None, instrument))
         columns = {
             "network": sensor.network,
@@ -93,6 +97,8 @@ class Scanner:
             "is_weak": onsets.probability < self.pick_threshold,
             "moved_s": 0.0,
             "node": node,
+            "mean_s": mean_s,
+            "deviation_s": deviation_s,
         }
         return table(columns)[has_data.any(axis=1)]
 
@@ -105,7 +111,7 @@ class Scanner:
         probabilities: np.ndarray,
     ) -> Table:
         features, site = self.model.features, next(filter(None, instrument)).site
-        scores = 1 - probabilities[:, 0]
+        scores = self.model.detector.scores(probabilities)
         firing = scores >= (self.settings.detection_threshold or self.model.detection_threshold)
         envelope = Envelope.of(windows)
         loud = envelope.loud_frames()

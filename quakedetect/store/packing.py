@@ -57,10 +57,18 @@ def _fields(dtype: np.dtype) -> list[Any]:
     return dtype.descr
 
 
-def unpack(packed: Iterable[bytes]) -> tuple[dict[str, np.ndarray], list[int]]:
-    """The columns of some packed tables, joined and with floats again, and how many rows each table had."""
+def unpack(packed: Iterable[bytes], names: Iterable[str] = ()) -> tuple[dict[str, np.ndarray], list[int]]:
+    """The columns of some packed tables, joined and with floats again, and how many rows each table had.
+
+    The columns are `names`, or else the first table's. A number is NaN in a table that predates its column.
+    """
     parts = list(map(_whole, packed))
-    columns = {name: np.concatenate([part[name] for part in parts]) for name in columns_of(parts[0])}
+    columns = {
+        name: np.concatenate(
+            [part[name] if name in (part.dtype.names or ()) else np.full(len(part), _BLANK) for part in parts]
+        )
+        for name in names or columns_of(parts[0])
+    }
     return {
         name: np.where(column == _BLANK, np.nan, column / _SCALES.get(name, _MILLISECONDS))
         if column.dtype.kind == "i"

@@ -190,7 +190,7 @@ def _packed(kind: str, rows: Table, pages: range) -> dict[int, _PageContent]:
     """The content of each page in which some of one station's rows lie."""
     rows = in_order(rows, "time")
     listed = ~rows["is_weak"] if kind == "picks" else np.ones(len(rows), bool)
-    whole = quantised(rows[[name for name in columns_of(rows) if name not in ("network", "station")]])
+    whole = quantised(rows[_stored_names(rows)])
     bounds = np.searchsorted(rows["time"], np.arange(pages.start, pages.stop + 1) * PAGE_S)
     return {
         page: _PageContent(int(listed[first:end].sum()), pack(whole[first:end]))
@@ -199,11 +199,16 @@ def _packed(kind: str, rows: Table, pages: range) -> dict[int, _PageContent]:
     }
 
 
+def _stored_names(rows: Table) -> list[str]:
+    """A page is one station's, so it need not repeat the codes."""
+    return [name for name in columns_of(rows) if name not in ("network", "station")]
+
+
 def _unpacked(kind: str, pages: Sequence[_Page]) -> Table:
     if not pages:
         return _EMPTY[kind]
     networks, stations, packed = zip(*pages)
-    columns, sizes = unpack(packed)
+    columns, sizes = unpack(packed, _stored_names(_EMPTY[kind]))
     codes = {"network": np.repeat(networks, sizes), "station": np.repeat(stations, sizes)}
     return table(codes | columns)
 

@@ -1,6 +1,7 @@
 """Streaming the bags of feature files, in order or as shuffled mini-batches."""
 
 import json
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import numpy as np
 
 from quakedetect.config import FeatureSettings, differences
 from quakedetect.dataset.feature_file import BAG, FEATURE_FORMAT, SIDES
+from quakedetect.dataset.held_out import read_examples
 from quakedetect.errors import InputError
 from quakedetect.inputs.event_types import EARTHQUAKE, NOISE
 from quakedetect.models.model import PHASES
@@ -128,6 +130,8 @@ class FeatureSet:
 
     def verify(self) -> None:
         """Read everything once, so that damage shows before training. Raises OSError or ValueError."""
+        for file in self.files:
+            deque(read_examples(file), maxlen=0)
         for network, classes in (("detector", self.classes), ("picker", PHASES)):
             for held_out in (False, True):
                 for bags in self.stream(network, held_out, classes).parts():

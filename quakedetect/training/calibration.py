@@ -40,6 +40,7 @@ class BagPredictions:
 
     table: np.ndarray  # (bags,) of dtype BAG
     probabilities: np.ndarray  # (bags, classes)
+    scores: np.ndarray  # (bags,): the scaled C_k, which the threshold is compared with
     hop_s: float  # the time that one window stands for
 
     @classmethod
@@ -49,17 +50,15 @@ class BagPredictions:
             np.empty((0, len(network.preference))),
             *(bag_probabilities(network, to_float32(bags)) for bags in stream.parts()),
         ]
-        return cls(stream.table, np.concatenate(parts), features.hop_frames * features.frame_s)
+        probabilities = np.concatenate(parts)
+        return cls(
+            stream.table, probabilities, network.scores(probabilities), features.hop_frames * features.frame_s
+        )
 
     @property
     def is_noise(self) -> np.ndarray:
         """Whether each bag is labelled as noise."""
         return self.table["label"] == 0
-
-    @property
-    def scores(self) -> np.ndarray:
-        """Each bag's probability of being an event of any class."""
-        return 1 - self.probabilities[:, 0]
 
     @property
     def noise_days(self) -> float:

@@ -12,7 +12,7 @@ from quakedetect.config import NetworkSettings
 from quakedetect.errors import InputError, QuakeDetectError
 from quakedetect.models.model import Model
 from quakedetect.network.fitting import Check, Schedule, fit
-from quakedetect.network.layers import Network
+from quakedetect.network.layers import Network, default_preference, prefers_an_event
 from quakedetect.network.optimisers import Adam, GradientDescent
 from quakedetect.network.selection import Bags, Objective
 from quakedetect.network.whitening import Whitening
@@ -40,6 +40,11 @@ class Initialisation(Enum):
     PRETRAINED = auto()
     NEW_CLASSES = auto()  # pretrained, but with classes that it has yet to learn
 
+    @property
+    def rate_share(self) -> float:
+        """The share of the learning rate that suits this beginning."""
+        return _FINE_TUNING_RATE if self is Initialisation.PRETRAINED else 1
+
     @classmethod
     def of_detector(cls, start: Model | None, classes: Sequence[str]) -> "Initialisation":
         """How a detector of `classes` begins, if `start` is the model to fine-tune."""
@@ -56,6 +61,21 @@ def by_class(
     if unknown := given.keys() - {name.lower() for name in classes}:
         raise InputError(f"{key} names the class {min(unknown)}; use one of {', '.join(classes)}")
     return [given.get(name.lower(), default) for name, default in zip(classes, defaults)]
+
+
+def preference_of(
+    settings: NetworkSettings, classes: Sequence[str], start: Network | None, key: str
+) -> list[float]:
+    """The selection vector a: from the setting named `key`, else the starting network's, else the default."""
+    known = start.preference.tolist() if start else []
+    preference = by_class(
+        settings.preference, classes, known + default_preference(len(classes))[len(known) :], key
+    )
+    if not prefers_an_event(preference):
+        raise InputError(
+            f"{key} ranks no class above noise, so nothing could be found; raise an event's entry"
+        )
+    return preference
 
 
 def train_network(
@@ -98,7 +118,7 @@ def train_network(
         batches = (map(with_input_noise, [batch]) for batch in training.shuffled(settings.batch_bags, rng))
     else:
         batches = (map(prepared, stream.parts()) for stream in repeat(training))
-    rate = settings.learning_rate * (_FINE_TUNING_RATE if initialisation == Initialisation.PRETRAINED else 1)
+    rate = settings.learning_rate * initialisation.rate_share
     history = run_fit(
         name,
         network,

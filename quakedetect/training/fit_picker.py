@@ -1,5 +1,7 @@
 """Training the scout, the picker and the pair network."""
 
+from copy import deepcopy
+from dataclasses import replace
 from itertools import count
 
 import msgspec
@@ -10,15 +12,19 @@ from quakedetect.features.windows import scout_size
 from quakedetect.models.model import PHASES, Picker
 from quakedetect.network.fitting import Check, Schedule
 from quakedetect.network.layers import Network, default_preference
-from quakedetect.network.mixture import MixtureHead
 from quakedetect.network.selection import Bags, Objective
+from quakedetect.training import shapes
 from quakedetect.training.calibration import DEFAULT_SCALES, calibrate_intervals
-from quakedetect.training.fit_network import Initialisation, Streams, by_class, run_fit, train_network
+from quakedetect.training.fit_network import (
+    Initialisation,
+    Streams,
+    by_class,
+    preference_of,
+    run_fit,
+    train_network,
+)
 from quakedetect.training.views import pair_bags, pair_width, picker_view, to_float32
 
-_LAYERS = [(192, "relu"), (128, "relu"), (96, "relu"), (64, "relu")]
-_SCOUT_LAYERS = [(64, "relu"), (32, "relu")]
-_PAIR_LAYERS = [(32, "tanh")]
 _MIXTURE_WEIGHT = 0.15  # of the onset's timing in the loss, beside 1 for its phase
 _SCOUT_TARGET_PROBABILITY = 0.3  # the scout learns to flag windows that the picker rates above this
 # The scout and the pair network are small, and need less training than the picker may be given.
@@ -42,16 +48,9 @@ def train_picker(
     """
     own, n_scout, view = settings.picker, scout_size(features), picker_view(features)
     weights = by_class(own.class_weights, PHASES, [1] * len(PHASES), "train.picker.class_weights")
-    preference = by_class(own.preference, PHASES, default_preference(len(PHASES)), "train.picker.preference")
-    if start:
-        network, scout = start.network, start.scout
-    else:
-        layers = _LAYERS if own.layers is None else [(layer.width, layer.activation) for layer in own.layers]
-        n_inputs = streams.training.n_features - n_scout
-        network = Network.random(n_inputs, layers, preference, rng, MixtureHead(components=3, dimensions=1))
-        scout = Network.random(
-            n_scout, _SCOUT_LAYERS, default_preference(2), rng, MixtureHead(components=1, dimensions=1)
-        )
+    preference = preference_of(own, PHASES, start.network if start else None, "train.picker.preference")
+    begun = start or _random_picker(streams.training.n_features - n_scout, n_scout, settings, rng)
+    network, scout = replace(begun.network, preference=np.array(preference, np.float32)), begun.scout
     initialisation = Initialisation.PRETRAINED if start else Initialisation.RANDOM
     objective = Objective(np.array(weights), _MIXTURE_WEIGHT)
     network, history = train_network("picker", network, streams, view, own, objective, rng, initialisation)
@@ -70,18 +69,34 @@ def train_picker(
         "scout", scout, streams, scout_view, brief, Objective(None, _MIXTURE_WEIGHT), rng, initialisation
     )
     pairs = pair_bags(network, streams.training.sample(_PAIR_BLOCKS, rng), view)
-    pair = _train_pair(network, pairs, min(own.updates, _MOST_PAIR_UPDATES), rng)
-
-    threshold = start.threshold if start else settings.pick_threshold
-    picker = Picker(scout, network, pair, threshold, start.interval_scales if start else DEFAULT_SCALES)
+    rate = _PAIR_LEARNING_RATE * initialisation.rate_share
+    pair = _train_pair(begun.pair, pairs, min(own.updates, _MOST_PAIR_UPDATES), rate, rng)
+    picker = replace(begun, scout=scout, network=network, pair=pair)
     return calibrate_intervals(picker, streams.validation, view, rng, use_copies=start is None), history
 
 
-def _train_pair(picker_network: Network, pairs: Bags, updates: int, rng: np.random.Generator) -> Network:
-    head = MixtureHead(components=2, dimensions=2, covariance="full")
-    pair = Network.random(pair_width(picker_network), _PAIR_LAYERS, [], rng, head)
+def _random_picker(
+    n_inputs: int, n_scout_inputs: int, settings: TrainSettings, rng: np.random.Generator
+) -> Picker:
+    layers, head = shapes.layers(settings.picker, shapes.PICKER_LAYERS), shapes.onset_head(settings)
+    network = Network.random(n_inputs, layers, default_preference(len(PHASES)), rng, head)
+    scout = Network.random(n_scout_inputs, shapes.SCOUT_LAYERS, default_preference(2), rng, shapes.SCOUT_HEAD)
+    pair = Network.random(pair_width(network), shapes.PAIR_LAYERS, [], rng, shapes.pair_head(settings))
+    return Picker(scout, network, pair, settings.pick_threshold, DEFAULT_SCALES, settings.partner_odds)
+
+
+def _train_pair(pair: Network, pairs: Bags, updates: int, rate: float, rng: np.random.Generator) -> Network:
+    """A copy of the network, fitted to the pairs if there are any."""
+    pair = deepcopy(pair)
     if len(pairs):
         batches = (iter([pairs.take(rng.integers(len(pairs), size=_PAIR_BATCH))]) for _ in count())
-        schedule = Schedule(updates, _PAIR_LEARNING_RATE, _PAIR_WEIGHT_DECAY)
-        run_fit("pair network", pair, Objective(), "adam", schedule, batches, None)
+        run_fit(
+            "pair network",
+            pair,
+            Objective(),
+            "adam",
+            Schedule(updates, rate, _PAIR_WEIGHT_DECAY),
+            batches,
+            None,
+        )
     return pair

@@ -13,26 +13,27 @@ from quakedetect.config import Settings, differences
 from quakedetect.core.times import iso
 from quakedetect.dataset.bags import BagSource
 from quakedetect.dataset.extract import write_simulated
+from quakedetect.dataset.held_out import stored_examples
 from quakedetect.errors import InputError
 from quakedetect.inputs.event_types import EARTHQUAKE
-from quakedetect.models.model import BUNDLED, MODEL_FORMAT, PHASES, Model, load_model, save_model
-from quakedetect.network.fitting import Check, mean_loss
-from quakedetect.network.layers import Network, default_preference
-from quakedetect.network.selection import Objective
+from quakedetect.models.model import BUNDLED, MODEL_FORMAT, PHASES, Model, Picker, load_model, save_model
+from quakedetect.network.fitting import Check
+from quakedetect.network.layers import Network
 from quakedetect.runtime.executors import Workers
 from quakedetect.runtime.progress import log
 from quakedetect.training.batches import BagStream, FeatureSet, reading_features
 from quakedetect.training.calibration import DEFAULT_THRESHOLD, BagPredictions, choose_threshold
-from quakedetect.training.fit_detector import detector_with_classes, train_detector
-from quakedetect.training.fit_network import Initialisation, Streams
+from quakedetect.training.comparison import Trial
+from quakedetect.training.fit_detector import train_detector
+from quakedetect.training.fit_network import Streams
 from quakedetect.training.fit_picker import train_picker
-from quakedetect.training.views import View, picker_view, to_float32
+from quakedetect.training.safeguard import Safeguard
+from quakedetect.training.shapes import check_shapes
 
 _SUSPECT_PROBABILITY = 0.9  # a noise bag that scores more is worth the user's look
 _MOST_SUSPECTS_LISTED = 20
 _OWN_BLOCKS_PER_REPLAYED = 2  # however much new data there is, a third of each batch replays the old
-_REAL_GAIN = 0.98  # a held-out loss must fall below this share of the starting point's to count as better
-_LEAST_GAIN = 1e-3  # and by this much more, as a share of a loss near zero means nothing
+_FALSE_ALARMS_PER_DAY = 80.0  # at a station: even quiet noise holds tens of tiny earthquakes a day
 
 
 @dataclass
@@ -53,6 +54,8 @@ def train(
     `init` is the model to fine-tune: a path, "bundled", or None to start from random weights.
     """
     start = load_model(init) if init else None
+    if start:
+        check_shapes(start, settings.train, str(init))
     MODEL_FORMAT.check_output(output, [*paths, BUNDLED if init == "bundled" else init])
     with ExitStack() as stack:
         features = stack.enter_context(reading_features(paths))
@@ -69,7 +72,7 @@ def train(
                 write_simulated(replay_path, settings.train.replay, simulating, workers)
                 replay = stack.enter_context(reading_features([replay_path]))
         run = _Training(features, replay, settings, start, np.random.default_rng(settings.train.seed))
-        model = run.with_picker(run.detector_model(paths))
+        model = run.fine_tuned(start, paths, workers) if start else run.new_model(paths)
     save_model(model, output)
     log.info("wrote %s", output)
     return run.report
@@ -84,8 +87,58 @@ class _Training:
     rng: np.random.Generator
     report: TrainingReport = field(default_factory=TrainingReport)
 
-    def _streams(self, network: str, classes: Sequence[str] = PHASES) -> tuple[Streams, BagStream]:
-        """The streams with the replay mixed in, and the user's own held-out recordings."""
+    def new_model(self, paths: Sequence[Path]) -> Model:
+        """A model trained from random weights."""
+        model = self._with_threshold(self._detector_model(paths))
+        picker = self._picker(None)
+        self._list_suspects(model.detector, model.classes)
+        return replace(model, picker=picker)
+
+    def fine_tuned(self, start: Model, paths: Sequence[Path], workers: Workers) -> Model:
+        """The starting model, with as much of each network's fine-tuning as makes it no worse."""
+        guard, may_refuse = (
+            Safeguard(start, self._trials(start, paths), workers),
+            self.settings.train.keep_old_if_worse,
+        )
+        tuned = self._detector_model(paths)
+        if has_new_classes := tuned.classes != start.classes:
+            # The old detector cannot name them, and its threshold means nothing to the new one.
+            tuned = self._with_threshold(tuned)
+            guard.offer("detector", lambda _: tuned, may_refuse=False)
+        else:
+            guard.offer(
+                "detector",
+                lambda share: replace(tuned, detector=start.detector.blended(tuned.detector, share)),
+                may_refuse,
+            )
+        model, old, new = guard.model, start.picker, self._picker(start.picker)
+        if new:
+            guard.offer(
+                "picker",
+                lambda share: replace(model, picker=old.blended(new, share) if old else new),
+                may_refuse and old is not None,
+            )
+        model = guard.model if has_new_classes else self._with_threshold(guard.model)
+        self.report.lines += guard.lines + guard.summary(model)
+        self._list_suspects(start.detector, model.classes)
+        return model
+
+    def _trials(self, start: Model, paths: Sequence[Path]) -> list[Trial]:
+        parts = [part for path in paths for part in stored_examples(path)]
+        if not parts:
+            self.report.lines.append(
+                "no held-out recordings to compare the models on; extract again, "
+                "with extract.validation_fraction above 0"
+            )
+        n_simulated = self.settings.train.check if EARTHQUAKE in start.classes else 0
+        return [
+            trial
+            for trial in (Trial.held_out(parts), Trial.simulated(n_simulated, start.features))
+            if trial.parts
+        ]
+
+    def _streams(self, network: str, classes: Sequence[str] = PHASES) -> Streams:
+        """The user's bags, with the replay mixed in."""
         own, replay = (
             Streams(*(files.stream(network, held_out, classes) for held_out in (False, True)))
             for files in (self.features, self.replay)
@@ -93,14 +146,13 @@ class _Training:
         n_own, n_replayed = len(own.training.blocks), len(replay.training.blocks)
         repeats = max(1, round(n_own / (_OWN_BLOCKS_PER_REPLAYED * n_replayed))) if n_replayed else 0
         training = own.training + BagStream([*replay.training.blocks] * repeats)
-        recorded = own.validation.of_source(BagSource.RECORDED)
-        return Streams(training, own.validation + replay.validation), recorded
+        return Streams(training, own.validation + replay.validation)
 
-    def detector_model(self, paths: Sequence[Path]) -> Model:
-        """Train the detector and choose its threshold. Any picker is still the starting model's."""
-        start, features = self.start, self.features.settings
+    def _detector_model(self, paths: Sequence[Path]) -> Model:
+        """A model with a newly trained detector. Its threshold and any picker are the starting model's."""
+        start = self.start
         classes = tuple(dict.fromkeys([*(start.classes if start else ()), *self.features.classes]))
-        streams, held_out = self._streams("detector", classes)
+        streams = self._streams("detector", classes)
         present = [classes[label] for label in np.unique(streams.training.table["label"])]
         if not start and (len(present) < 2 or present[0] != classes[0]):
             raise InputError(
@@ -111,44 +163,45 @@ class _Training:
         if not streams.training:
             raise InputError(f"{paths[0]} has no bags to train on; lower extract.validation_fraction")
         detector, self.report.histories["detector"] = train_detector(
-            streams, classes, self.settings.train.detector, start, self.rng
+            streams, classes, self.settings.train, start, self.rng
         )
-        predictions = BagPredictions.of(detector, held_out, features)
-        self.report.trade_off = predictions.trade_off()
-        # New classes change the network so much that its old threshold means nothing.
-        same_classes = Initialisation.of_detector(start, classes) == Initialisation.PRETRAINED
-        previous = start.detection_threshold if start and same_classes else DEFAULT_THRESHOLD
-        threshold = choose_threshold(predictions, self.settings.train.false_alarms_per_day, previous)
-        self._report_detector(predictions, threshold, classes)
-        if start:
-            before = detector_with_classes(start, classes, default_preference(len(classes)))
-            self._compare("detector", before, detector, held_out, to_float32)
-        self._list_suspects(start.detector if start else detector, classes)
-        return Model(features, classes, detector, threshold, start.picker if start else None)
+        if start and classes == start.classes:
+            return replace(start, detector=detector)
+        return Model(
+            self.features.settings, classes, detector, DEFAULT_THRESHOLD, start.picker if start else None
+        )
 
-    def with_picker(self, model: Model) -> Model:
-        """The model with a newly trained picker, or unchanged if there are no picks to learn from."""
-        streams, held_out = self._streams("picker")
+    def _with_threshold(self, model: Model) -> Model:
+        """The model with its detector's threshold, which fine-tuning of known classes moves only if asked to.
+        """
+        held_out = self.features.stream("detector", True, model.classes).of_source(BagSource.RECORDED)
+        predictions = BagPredictions.of(model.detector, held_out, model.features)
+        threshold, per_day = model.detection_threshold, self.settings.train.false_alarms_per_day
+        if per_day or not (self.start and self.start.classes == model.classes):
+            threshold = choose_threshold(predictions, per_day or _FALSE_ALARMS_PER_DAY, threshold)
+        self.report.trade_off = predictions.trade_off()
+        self._report_detector(predictions, threshold, model.classes)
+        return replace(model, detection_threshold=threshold)
+
+    def _picker(self, start: Picker | None) -> Picker | None:
+        """A newly trained picker, or None if there are no picks to learn from."""
         own = self.features.stream("picker", False).table["label"]
         has_picks, has_noise = bool((own > 0).any()), bool((own == 0).any())
         # Noise alone costs the picker more onsets than it saves; the detector's gate keeps it off the noise.
-        if not (has_picks and (has_noise or model.picker)):
+        if not (has_picks and (has_noise or start)):
             self.report.lines.append(
-                "picker: kept as it was" if model.picker else "picker: none, as there are no picks"
+                "picker: kept as it was" if start else "picker: none, as there are no picks"
             )
-            return model
+            return None
         picker, self.report.histories["picker"] = train_picker(
-            streams, model.features, self.settings.train, model.picker, self.rng
+            self._streams("picker"), self.features.settings, self.settings.train, start, self.rng
         )
-        p, s, _ = picker.interval_scales
-        self.report.lines.append(
-            f"picker threshold {picker.threshold:.2f}; intervals scaled by {p:.2f} (P) and {s:.2f} (S)"
-        )
-        if model.picker:
-            self._compare(
-                "picker", model.picker.network, picker.network, held_out, picker_view(model.features)
+        if not start:
+            p, s, _ = picker.interval_scales
+            self.report.lines.append(
+                f"picker threshold {picker.threshold:.2f}; intervals scaled by {p:.2f} (P) and {s:.2f} (S)"
             )
-        return replace(model, picker=picker)
+        return picker
 
     def _report_detector(self, predictions: BagPredictions, threshold: float, classes: Sequence[str]) -> None:
         say = self.report.lines.append
@@ -169,20 +222,6 @@ class _Training:
                     else "unknown, none held out"
                 )
             )
-
-    def _compare(self, name: str, before: Network, after: Network, held_out: BagStream, view: View) -> None:
-        if not held_out:
-            self.report.lines.append(
-                f"{name}: cannot be compared with its starting point, as nothing was held out"
-            )
-            return
-        objective = Objective(mixture_weight=0)
-        old, new = (mean_loss(network, objective, map(view, held_out.parts())) for network in (before, after))
-        comparison = "better" if new < _REAL_GAIN * old - _LEAST_GAIN else "NO BETTER"
-        self.report.lines.append(
-            f"{name}: {comparison} than its starting point on {len(held_out.table)} held-out bags "
-            f"(loss {old:.4f} -> {new:.4f})"
-        )
 
     def _list_suspects(self, detector: Network, classes: Sequence[str]) -> None:
         sides = (self.features.stream("detector", held_out, classes) for held_out in (False, True))

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import fft
 
 from quakedetect.config import FRAME_SAMPLES
-from quakedetect.core.spans import runs, union
-from quakedetect.dataset.examples import Example
+from quakedetect.core.spans import Span, runs, union
+from quakedetect.dataset.examples import Example, LabelledArrival
 from quakedetect.dataset.synthetic import disturbances, simulation
 from quakedetect.dataset.synthetic.signals import Synthesiser, unit_peak
 from quakedetect.waveforms.recording import Recording
@@ -18,6 +18,8 @@ from quakedetect.waveforms.resampling import resample
 _STRETCH_DENOMINATOR = 16  # stretches are simple fractions, so that few resampling filters are needed
 _RINGING_SAMPLES = 30  # dropped from each end of stretched noise
 _EDGE_SAMPLES = 10  # and of a stretched event
+_SHORTEST_S_MINUS_P_S = 0.3
+_S_FADE_IN_S = 0.12
 _CALM_END_S = 0.3  # before an onset, as its pick may be late
 _FEWEST_CALM_SAMPLES, _MOST_CALM_SAMPLES = 64, 1024  # from which to estimate the spectrum of the noise
 _FADE_IN_SAMPLES, _FADE_OUT_SAMPLES = 100, 2000  # at most, between a record and the noise that continues it
@@ -86,8 +88,10 @@ class Augmenter:
         """A recorded event, stretched in time and set into a scene of full length."""
         synth, rng = self.synth, self.synth.rng
         example = self.events[int(rng.integers(len(self.events)))]
+        if synth.chance(0.35):
+            example = brought_closer(example, synth.log_uniform(0.15, 0.8))
         original, onset = example.recording, example.arrivals[0].start
-        stretch = np.clip(synth.log_normal(1.15, 0.4), 0.55, 3)
+        stretch = np.clip(synth.log_normal(1.2, 0.45), 0.5, 3.5)
         scale = Fraction(round(_STRETCH_DENOMINATOR * stretch), _STRETCH_DENOMINATOR)
         steps = _stretch(unit_peak(original.steps), scale)
         shift = round((start - (onset - original.start) * scale) * synth.rate_hz)
@@ -119,6 +123,9 @@ class Augmenter:
             lag = synth.times - np.float32(arrival.s)
             swell = (lag / synth.log_uniform(0.1, 1)).clip(0, 1) * np.exp(-lag.clip(0, 100) / 15)
             scene.steps *= 1 + (min(2, max(0.6, synth.log_normal(1, 0.4))) - 1) * swell
+        if synth.chance(0.35):  # softer ground
+            ground = synth.ringing() if synth.chance(0.55) else synth.low_pass(synth.log_uniform(3, 15), 0.8)
+            scene.steps[:] = fft.irfft(fft.rfft(scene.steps) * ground)
         return example
 
     def _extend(self, steps: np.ndarray, first: int, calm_end: int, end: int) -> None:
@@ -153,25 +160,27 @@ class Augmenter:
         main = example.arrivals[0]
         levels = levels_at_onset(example)
         for _ in range(
-            rng.choice([0, 1, 2, 4], p=[0.68, 0.2, 0.07, 0.05])
+            rng.choice([0, 1, 2, 4], p=[0.6, 0.26, 0.09, 0.05])
             if main.onsets and len(example.arrivals) == 1
             else 0
         ):
-            start = main.start + synth.log_uniform(2.5, 45) * rng.choice([-1, 1, 1])
+            start = main.start + synth.log_uniform(1.8, 40) * rng.choice([-1, 1, 1])
             if not _START_MARGIN_S < start < synth.length_s - _END_MARGIN_S:
                 continue
             # Aftershocks come from much the same distance.
             s_minus_p = synth.log_normal(main.end - main.start, 0.15) if synth.chance(0.6) else None
             other = simulation.earthquake(synth, start, s_minus_p) if simulated else self._staged_event(start)
             if other.arrivals[0].onsets:
-                gain = synth.log_normal(0.7, 1.3) * np.exp(np.log(levels / levels_at_onset(other)).mean() / 2)
+                gain = synth.log_normal(1, 1.6) * np.exp(np.log(levels / levels_at_onset(other)).mean() / 2)
                 example = example.overlaid(other, float(gain))
 
         noise = self._noise(real=synth.chance(0.6))
+        if synth.chance(0.15):  # one component is much noisier than the others
+            noise = noise * rng.lognormal(0, 0.8, (3, 1)).astype(np.float32)
         ratio = (
-            synth.log_uniform(2.5, 60)
-            if synth.chance(0.65 if simulated else 0.45)
-            else synth.log_uniform(60, 3000)
+            synth.log_uniform(1.8, 30)
+            if synth.chance(0.7 if simulated else 0.6)
+            else synth.log_uniform(30, 3000)
         )
         if simulated and synth.chance(0.2):
             noise = self._disturbed(noise, synth.log_uniform(2, 20))
@@ -190,10 +199,15 @@ class Augmenter:
             response = response * synth.high_pass(synth.log_uniform(0.5, 8))
         if synth.chance(0.5):
             response = response * (1 + rng.exponential(1) * synth.site())
+        elif synth.chance(0.2):  # noise rings too, or ringing would come to mean an earthquake
+            response = response * synth.ringing()
         if synth.chance(0.17):
             logger_hz = rng.choice([20, 25, 40, 40, 50, 50, 80])
             response = response / (1 + np.minimum(synth.frequencies_hz / (0.43 * logger_hz), 1.5) ** 24)
-        gains = np.array([1, *synth.log_normal(1, 0.25) * rng.lognormal(0, 0.1, 2)], np.float32)
+        # Components may come from different sensors, or have been scaled one by one.
+        mismatched = synth.chance(0.2)
+        horizontal = synth.log_normal(1, 2.2 if mismatched else 0.3)
+        gains = np.array([1, *horizontal * rng.lognormal(0, 0.5 if mismatched else 0.1, 2)], np.float32)
         steps = fft.irfft(fft.rfft(unit_peak(example.recording.steps)) * response) * gains[:, None]
 
         valid = example.recording.valid.copy()
@@ -228,6 +242,38 @@ class Augmenter:
             first = synth.rng.integers(valid.shape[1])
             rows = slice(3) if synth.chance(0.6) else synth.rng.integers(3)
             valid[rows, first : first + round(synth.log_uniform(2, 300))] = False
+
+
+def brought_closer(example: Example, share: float) -> Example:
+    """A recorded event whose S, and all that follows it, comes after only `share` of its S-P time.
+
+    An event that lacks either pick, or would have them too close to tell apart, is returned unchanged.
+    """
+    recording, arrival = example.recording, example.arrivals[0]
+    if arrival.p is None or arrival.s is None or share * (arrival.s - arrival.p) < _SHORTEST_S_MINUS_P_S:
+        return example
+    cut_frames = int((1 - share) * (arrival.s - arrival.p) / recording.frame_s)
+    cut, cut_s = cut_frames * FRAME_SAMPLES, cut_frames * recording.frame_s
+    if not cut:
+        return example
+    s = arrival.s - cut_s
+    lag_s = recording.start + np.arange(recording.steps.shape[1] - cut) / recording.rate_hz - s
+    # The S fades in just before its pick, which may be late. The P's coda dies away under it.
+    late = np.interp(lag_s, [-_S_FADE_IN_S, 0], [0, 1]).astype(np.float32)
+    early = np.interp(lag_s, [-_S_FADE_IN_S, 0, max(cut_s - _S_FADE_IN_S, 0.01)], [1, 0.8, 0])
+    steps = recording.steps[:, :-cut] * early.astype(np.float32) + recording.steps[:, cut:] * late
+    before = lag_s[::FRAME_SAMPLES] < 0
+    valid = np.where(before, recording.valid[:, :-cut_frames], recording.valid[:, cut_frames:])
+
+    def moved(spans: list[Span]) -> list[Span]:
+        return [(min(a, max(s, a - cut_s)), min(b, max(s, b - cut_s))) for a, b in spans]
+
+    return Example(
+        replace(recording, steps=steps, valid=valid),
+        [LabelledArrival.picked(arrival.type, arrival.p, s)],
+        moved(example.quiet),
+        moved(example.complete),
+    )
 
 
 def _stretch(steps: np.ndarray, scale: Fraction) -> np.ndarray:

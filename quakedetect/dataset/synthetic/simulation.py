@@ -27,10 +27,16 @@ def earthquake(
     """
     rng, log_normal = synth.rng, synth.log_normal
     s_minus_p = s_minus_p or (
-        synth.log_uniform(0.22, 32) if synth.chance(0.45) else min(30, max(0.3, log_normal(3, 0.8)))
+        synth.log_uniform(0.22, 32) if synth.chance(0.45) else min(30, max(0.3, log_normal(2.3, 0.9)))
     )
     large = large or synth.chance(0.08)
-    corner_hz = synth.log_uniform(0.12, 1.5) if large else log_normal(14 * s_minus_p**-0.3, 0.75)
+    # In old crust, frequency falls and pulses spread with distance. Volcanoes and basins do both at any
+    # range.
+    is_crustal = synth.chance(0.55)
+    path_s = s_minus_p * log_normal(1 if is_crustal else 1.6, 0.25 if is_crustal else 0.7)
+    corner_hz = log_normal(14 * s_minus_p**-0.3, 0.75) if is_crustal else synth.log_uniform(2, 25)
+    loss_hz = log_normal(42 * (1 + s_minus_p) ** -0.5, 0.5) if is_crustal else synth.log_uniform(3.5, 35)
+    corner_hz = synth.log_uniform(0.12, 1.5) if large else corner_hz
     rupture_s = log_normal(0.8 / corner_hz, 0.4) if large else 0.0
     p_first = round(p_time * synth.rate_hz)
     s_first = p_first + round(s_minus_p * synth.rate_hz)
@@ -38,10 +44,10 @@ def earthquake(
         return earthquake(synth, p_time, s_minus_p / 2)
 
     horizontal_gain = log_normal(1.15, 0.3)
-    p_waves = _p_waves(synth, synth.n_samples - p_first, s_minus_p, rupture_s)
-    s_waves = _s_waves(synth, synth.n_samples - s_first, s_minus_p, rupture_s) * log_normal(2.6, 0.65)
+    p_waves = _p_waves(synth, synth.n_samples - p_first, s_minus_p, path_s, rupture_s)
+    s_waves = _s_waves(synth, synth.n_samples - s_first, path_s, rupture_s) * log_normal(2.5, 0.65)
     # High frequencies die first, so the coda passes to a duller wavelet.
-    late = 1 - _decay(synth, s_waves.shape[1], log_normal(1.5 + 0.8 * s_minus_p + rupture_s, 0.6))
+    late = 1 - _decay(synth, s_waves.shape[1], log_normal(1.5 + 0.8 * path_s + rupture_s, 0.6))
     series = np.zeros((3, 3, synth.n_samples), np.float32)
     series[0, :, p_first:], series[1, :, s_first:], series[2, :, s_first:] = (
         p_waves,
@@ -51,7 +57,6 @@ def earthquake(
     series[:, 1:] *= horizontal_gain
     series[..., -_TAPER_SAMPLES:] *= np.linspace(1, 0, _TAPER_SAMPLES, dtype=np.float32) ** 2
 
-    loss_hz = log_normal(42 * (1 + s_minus_p) ** -0.5, 0.5)
     s_corner_hz, s_loss_hz = corner_hz * rng.uniform(0.55, 1), loss_hz * rng.uniform(0.45, 1)
     p_wavelet, s_wavelet = _wavelet(synth, corner_hz, loss_hz), _wavelet(synth, s_corner_hz, s_loss_hz)
     dull_wavelet = s_wavelet * synth.low_pass(
@@ -59,7 +64,8 @@ def earthquake(
     )
     p_spectrum, s_spectrum, coda_spectrum = fft.rfft(series)
     spectrum = p_spectrum * p_wavelet + s_spectrum * s_wavelet + coda_spectrum * dull_wavelet
-    steps = fft.irfft(spectrum * (synth.site() * synth.difference))
+    ground = synth.ringing() if synth.chance(0.1 if is_crustal else 0.45) else synth.site()
+    steps = fft.irfft(spectrum * (ground * synth.difference))
 
     # An analyst marks the first visible motion, which comes a moment after the first nonzero sample.
     p, s = (p_first + 0.5) / synth.rate_hz, (s_first + 1) / synth.rate_hz
@@ -71,10 +77,10 @@ def earthquake(
 
 def swarm(synth: Synthesiser) -> Example:
     """A scene without noise of many events from one place, often in the coda of a mainshock."""
-    rng, s_minus_p = synth.rng, min(14, synth.log_normal(4.5, 0.6))
+    rng, s_minus_p = synth.rng, min(14, max(0.4, synth.log_normal(3.2, 0.8)))
     shapes = [earthquake(synth, 0.1, synth.log_normal(s_minus_p, 0.2)) for _ in range(4)]
     sources = [
-        (shapes[rng.integers(4)], time, synth.log_normal(1, 0.9))
+        (shapes[rng.integers(4)], time, synth.log_normal(1, 1.2))
         for time in rng.uniform(-10, synth.length_s - 10, rng.integers(6, 18))
     ]
     if synth.chance(0.4):
@@ -120,17 +126,19 @@ def _add_later_phase(
         envelopes[:, first:] = np.hypot(envelopes[:, first:], np.array(gains, np.float32)[:, None] * burst)
 
 
-def _p_waves(synth: Synthesiser, length: int, s_minus_p: float, rupture_s: float) -> np.ndarray:
+def _p_waves(
+    synth: Synthesiser, length: int, s_minus_p: float, path_s: float, rupture_s: float
+) -> np.ndarray:
     rng, log_normal = synth.rng, synth.log_normal
-    rise_s = log_normal(0.02 + 0.03 * s_minus_p**0.7, 1.0) + rupture_s
-    fall_s = log_normal(0.1 + 0.25 * s_minus_p**0.6, 0.6) + rupture_s
+    rise_s = log_normal(0.02 + 0.03 * path_s**0.7, 1.0) + rupture_s
+    fall_s = log_normal(0.1 + 0.25 * path_s**0.6, 0.6) + rupture_s
     coda = min(1, log_normal(0.4, 0.6)) * _burst(
-        synth, length, rise_s + 0.1, log_normal(1.5 * s_minus_p + 0.5 + rupture_s, 0.6)
+        synth, length, rise_s + 0.1, log_normal(1.5 * path_s + 0.5 + rupture_s, 0.6)
     )
     direct = _burst(synth, length, rise_s, fall_s)
     leak = min(1.3, log_normal(0.38, 0.55))
     mixed = leak + (log_normal(0.85, 0.25) - leak) * (
-        1 - _decay(synth, length, log_normal(0.4 + 0.1 * s_minus_p, 0.7))
+        1 - _decay(synth, length, log_normal(0.4 + 0.1 * path_s, 0.7))
     )
     envelopes = np.stack([np.hypot(direct, coda), np.hypot(direct * leak, coda * mixed)])
     if synth.chance(0.3):  # P turned into S below the station
@@ -154,24 +162,24 @@ def _p_waves(synth: Synthesiser, length: int, s_minus_p: float, rupture_s: float
         _add_later_phase(
             synth, envelopes, s_minus_p * rng.uniform(0.03, 0.3), (gain, gain * 0.6), fall_s * 1.5
         )
-    waves = _scatter(synth, envelopes, s_minus_p)
+    waves = _scatter(synth, envelopes, path_s)
     azimuth = rng.uniform(0, 2 * math.pi)
     pulse = log_normal(2.0, 0.9) / (1 + 3 * rupture_s)
     waves[:, 0] += pulse * np.array([1, 1.4 * leak * math.cos(azimuth), 1.4 * leak * math.sin(azimuth)])
     return waves
 
 
-def _s_waves(synth: Synthesiser, length: int, s_minus_p: float, rupture_s: float) -> np.ndarray:
+def _s_waves(synth: Synthesiser, length: int, path_s: float, rupture_s: float) -> np.ndarray:
     rng, log_normal = synth.rng, synth.log_normal
-    rise_s = log_normal(0.025 + 0.025 * s_minus_p, 0.9) + rupture_s
-    fall_s = log_normal(0.15 + 0.33 * s_minus_p**0.7, 0.55) + rupture_s
-    spreading = (1 + synth.times[:length] * np.float32(1 / (2.4 * s_minus_p + rupture_s))) ** np.float32(
+    rise_s = log_normal(0.025 + 0.025 * path_s, 0.9) + rupture_s
+    fall_s = log_normal(0.15 + 0.33 * path_s**0.7, 0.55) + rupture_s
+    spreading = (1 + synth.times[:length] * np.float32(1 / (2.4 * path_s + rupture_s))) ** np.float32(
         -rng.uniform(0.7, 1.7)
     )
     coda = (
         min(0.8, log_normal(0.25, 0.55))
         * spreading
-        * _burst(synth, length, rise_s + 0.2, log_normal(6 + 1.5 * s_minus_p + 5 * rupture_s, 0.6))
+        * _burst(synth, length, rise_s + 0.2, log_normal(6 + 1.5 * path_s + 5 * rupture_s, 0.6))
     )
     direct = _burst(synth, length, rise_s, fall_s)
     on_vertical = min(1.2, log_normal(0.45, 0.4)) * _burst(
@@ -180,20 +188,20 @@ def _s_waves(synth: Synthesiser, length: int, s_minus_p: float, rupture_s: float
     envelopes = np.stack([np.hypot(on_vertical, coda * log_normal(0.75, 0.2)), np.hypot(direct, coda)])
     for _ in range(rng.poisson(0.7)):  # reflections and surface waves
         gain = log_normal(0.55, 0.5)
-        delay_s = (0.3 + s_minus_p**0.7) * synth.log_uniform(0.15, 1.5)
+        delay_s = (0.3 + path_s**0.7) * synth.log_uniform(0.15, 1.5)
         _add_later_phase(
             synth, envelopes, delay_s, (gain * log_normal(0.7, 0.3), gain), fall_s * synth.log_uniform(0.6, 2)
         )
-    waves = _scatter(synth, envelopes, s_minus_p)
+    waves = _scatter(synth, envelopes, path_s)
     azimuth = rng.uniform(0, 2 * math.pi)
     pulse = log_normal(2.5, 0.9) / (1 + 3 * rupture_s)
     waves[:, 0] += pulse * np.array([rng.normal(0, 0.25), 1.4 * math.cos(azimuth), 1.4 * math.sin(azimuth)])
     return waves
 
 
-def _scatter(synth: Synthesiser, envelopes: np.ndarray, s_minus_p: float) -> np.ndarray:
+def _scatter(synth: Synthesiser, envelopes: np.ndarray, path_s: float) -> np.ndarray:
     length = envelopes.shape[1]
     lumps = synth.drifting_gain(
-        synth.rng.uniform(0.05, 0.35), synth.log_normal(0.15 + 0.06 * s_minus_p, 0.6), length
+        synth.rng.uniform(0.05, 0.35), synth.log_normal(0.15 + 0.06 * path_s, 0.6), length
     )
     return synth.white(length) * (envelopes * lumps)[[0, 1, 1]]
