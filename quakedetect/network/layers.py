@@ -112,6 +112,13 @@ class Network:
         above_noise = self.preference - self.preference[0]
         return np.maximum(probabilities @ (above_noise / above_noise.max()), 0)
 
+    def favouring_noise(self, log_odds: float) -> "Network":
+        """The network that adds `log_odds` to those of noise against every other class."""
+        n_classes, bias = len(self.preference), self.biases[-1].copy()
+        bias[: self.n_free_rows] -= log_odds / n_classes  # so that the last class moves like the others
+        bias[0] += log_odds
+        return replace(self, biases=[*self.biases[:-1], bias])
+
     def blended(self, other: "Network", share: float) -> "Network":
         """The network whose weights are `share` of the way from this one's to those of another like it."""
         weights, biases = (

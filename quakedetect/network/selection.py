@@ -19,6 +19,8 @@ class Bags:
     sizes: np.ndarray  # (bags,)
     labels: np.ndarray  # (bags,)
     targets: np.ndarray  # (windows, L) for the mixture head; NaN where a window has none
+    # (windows, classes): probabilities to learn in place of the labels. `take` and `join` drop them.
+    remembered: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -89,10 +91,10 @@ class Objective:
             probabilities = np.exp(log_probabilities)
             selected = select(probabilities @ network.preference, bags.starts)
             weights = np.ones(len(bags)) if self.class_weights is None else self.class_weights[bags.labels]
-            loss -= np.mean(weights * log_probabilities[selected, bags.labels])
+            truth = np.eye(n_free + 1)[bags.labels] if bags.remembered is None else bags.remembered[selected]
+            loss -= np.mean(weights * (truth * log_probabilities[selected]).sum(axis=1))
             by_logit = np.zeros_like(probabilities)
-            errors = probabilities[selected] - np.eye(n_free + 1)[bags.labels]
-            by_logit[selected] = errors * (weights[:, None] / len(bags))
+            by_logit[selected] = (probabilities[selected] - truth) * (weights[:, None] / len(bags))
             if self.event_type_weight and n_free > 1:
                 type_loss, rows, gradient = _event_type_loss(
                     log_probabilities, np.repeat(bags.labels, bags.sizes)

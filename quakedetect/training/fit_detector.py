@@ -36,4 +36,14 @@ def train_detector(
         network = Network.random(streams.training.n_features, layers, preference, rng)
     objective = Objective(np.array(weights), event_type_weight=settings.event_type_weight)
     initialisation = Initialisation.of_detector(start, classes)
-    return train_network("detector", network, streams, to_float32, own, objective, rng, initialisation)
+    return train_network(
+        "detector",
+        network,
+        streams,
+        to_float32,
+        own,
+        objective,
+        rng,
+        initialisation,
+        start.detector if start else None,
+    )

@@ -1,26 +1,30 @@
 """Fitting one network to streamed bags, as the settings ask."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from enum import Enum, auto
-from itertools import repeat
+from itertools import chain, count
 from typing import NamedTuple
 
 import numpy as np
 
 from quakedetect.config import NetworkSettings
+from quakedetect.dataset.bags import BagSource
 from quakedetect.errors import InputError, QuakeDetectError
 from quakedetect.models.model import Model
 from quakedetect.network.fitting import Check, Schedule, fit
 from quakedetect.network.layers import Network, default_preference, prefers_an_event
 from quakedetect.network.optimisers import Adam, GradientDescent
-from quakedetect.network.selection import Bags, Objective
+from quakedetect.network.selection import Bags, Objective, bag_probabilities
 from quakedetect.network.whitening import Whitening
 from quakedetect.runtime.progress import progress
 from quakedetect.training.batches import BagStream
 from quakedetect.training.views import View
 
 _FINE_TUNING_RATE = 0.2  # of the learning rate, so that pretrained weights are adjusted and not replaced
+_HARDEST_SHARE = 0.03  # of simulated noise bags: about those that come near a threshold
+_SUREST = 1e-6  # keeps log odds finite
 _VALIDATION_BLOCKS = 200  # bounds the time that each check of the validation loss takes
 _WHITENING_BLOCKS = 40  # bounds the memory that the covariance of the inputs takes
 _NOISE_TABLE_SIZE = 1 << 22  # drawing fresh input noise for every batch would cost as much as the gradient
@@ -31,6 +35,12 @@ class Streams(NamedTuple):
 
     training: BagStream
     validation: BagStream
+    replay: BagStream = BagStream([])  # rehearsed while fine-tuning
+
+    @property
+    def taught(self) -> BagStream:
+        """The training bags and the replay."""
+        return self.training + self.replay
 
 
 class Initialisation(Enum):
@@ -87,13 +97,15 @@ def train_network(
     objective: Objective,
     rng: np.random.Generator,
     initialisation: Initialisation,
+    teacher: Network | None = None,
 ) -> tuple[Network, list[Check]]:
     """Fit a network on whitened inputs; return one that takes plain inputs, and its learning curve.
 
     `view` turns stored bags into this network's input. `name` is for messages. A pretrained network is left
-    unchanged.
+    unchanged. With a `teacher`, the replay teaches that network's own answers and not the labels, which holds
+    the new one where the old one was.
     """
-    training, validation = streams.training, streams.validation.sample(_VALIDATION_BLOCKS, rng)
+    training, validation = streams.taught, streams.validation.sample(_VALIDATION_BLOCKS, rng)
     if set(training.table["label"].tolist()) - set(validation.table["label"].tolist()):
         # Stopping early on it would throw away what is learnt of the classes that it lacks.
         validation = BagStream([])
@@ -113,11 +125,27 @@ def train_network(
         drawn = np.resize(noise[rng.integers(len(noise) // 2) :][: bags.windows.size], shape)
         return replace(bags, windows=bags.windows + drawn)
 
-    batches: Iterator[Iterator[Bags]]
+    def rehearsed(bags: Bags) -> Bags:
+        if teacher is None:
+            return prepared(bags)
+        known = teacher.probabilities(view(bags).windows)
+        return replace(
+            prepared(bags), remembered=np.pad(known, ((0, 0), (0, len(network.preference) - known.shape[1])))
+        )
+
+    batches: Iterator[Iterable[Bags]]
     if settings.optimiser == "adam":
-        batches = (map(with_input_noise, [batch]) for batch in training.shuffled(settings.batch_bags, rng))
+        # However much new data there is, it and the replay are half of each batch.
+        sources = [
+            (s, f) for s, f in ((streams.training, with_input_noise), (streams.replay, rehearsed)) if s
+        ]
+        size = max(1, settings.batch_bags // len(sources))
+        batches = zip(*(map(prepare, stream.shuffled(size, rng)) for stream, prepare in sources))
     else:
-        batches = (map(prepared, stream.parts()) for stream in repeat(training))
+        batches = (
+            chain(map(prepared, streams.training.parts()), map(rehearsed, streams.replay.parts()))
+            for _ in count()
+        )
     rate = settings.learning_rate * initialisation.rate_share
     history = run_fit(
         name,
@@ -128,7 +156,24 @@ def train_network(
         batches,
         (lambda: map(prepared, validation.parts())) if validation else None,
     )
-    return whitening.fold(network), history
+    network = whitening.fold(network)
+    if teacher and streams.replay and not settings.class_weights:
+        # The user's balance of events and noise is an accident of the labels, and must not move the odds.
+        rehearsal = (streams.replay + streams.validation.of_source(BagSource.SIMULATED)).sample(
+            _VALIDATION_BLOCKS, rng
+        )
+        new, old = (_hardest_noise_log_odds(own, rehearsal, view) for own in (network, teacher))
+        network = network.favouring_noise(new - old)
+    return network, history
+
+
+def _hardest_noise_log_odds(network: Network, stream: BagStream, view: View) -> float:
+    """The mean log odds of an event in the noise bags that look most like one; 0 if there are none."""
+    noise = np.concatenate(
+        [bag_probabilities(network, view(bags))[bags.labels == 0, 0] for bags in stream.parts()]
+    )
+    hardest = np.sort(noise)[: math.ceil(_HARDEST_SHARE * len(noise))].clip(_SUREST, 1 - _SUREST)
+    return float(np.log((1 - hardest) / hardest).sum() / max(len(hardest), 1))
 
 
 def run_fit(
@@ -137,7 +182,7 @@ def run_fit(
     objective: Objective,
     optimiser: str,
     schedule: Schedule,
-    batches: Iterator[Iterator[Bags]],
+    batches: Iterator[Iterable[Bags]],
     validation: Callable[[], Iterator[Bags]] | None,
 ) -> list[Check]:
     """Call `fit` with a progress bar, and turn divergence into an error for the user."""

@@ -53,7 +53,17 @@ def train_picker(
     network, scout = replace(begun.network, preference=np.array(preference, np.float32)), begun.scout
     initialisation = Initialisation.PRETRAINED if start else Initialisation.RANDOM
     objective = Objective(np.array(weights), _MIXTURE_WEIGHT)
-    network, history = train_network("picker", network, streams, view, own, objective, rng, initialisation)
+    network, history = train_network(
+        "picker",
+        network,
+        streams,
+        view,
+        own,
+        objective,
+        rng,
+        initialisation,
+        start.network if start else None,
+    )
 
     def scout_view(bags: Bags) -> Bags:
         """The scout learns, window by window, where the picker would find something."""
@@ -68,7 +78,7 @@ def train_picker(
     scout, _ = train_network(
         "scout", scout, streams, scout_view, brief, Objective(None, _MIXTURE_WEIGHT), rng, initialisation
     )
-    pairs = pair_bags(network, streams.training.sample(_PAIR_BLOCKS, rng), view)
+    pairs = pair_bags(network, streams.taught.sample(_PAIR_BLOCKS, rng), view)
     rate = _PAIR_LEARNING_RATE * initialisation.rate_share
     pair = _train_pair(begun.pair, pairs, min(own.updates, _MOST_PAIR_UPDATES), rate, rng)
     picker = replace(begun, scout=scout, network=network, pair=pair)

@@ -32,7 +32,6 @@ from quakedetect.training.shapes import check_shapes
 
 _SUSPECT_PROBABILITY = 0.9  # a noise bag that scores more is worth the user's look
 _MOST_SUSPECTS_LISTED = 20
-_OWN_BLOCKS_PER_REPLAYED = 2  # however much new data there is, a third of each batch replays the old
 _FALSE_ALARMS_PER_DAY = 80.0  # at a station: even quiet noise holds tens of tiny earthquakes a day
 
 
@@ -143,10 +142,7 @@ class _Training:
             Streams(*(files.stream(network, held_out, classes) for held_out in (False, True)))
             for files in (self.features, self.replay)
         )
-        n_own, n_replayed = len(own.training.blocks), len(replay.training.blocks)
-        repeats = max(1, round(n_own / (_OWN_BLOCKS_PER_REPLAYED * n_replayed))) if n_replayed else 0
-        training = own.training + BagStream([*replay.training.blocks] * repeats)
-        return Streams(training, own.validation + replay.validation)
+        return Streams(own.training, own.validation + replay.validation, replay.training)
 
     def _detector_model(self, paths: Sequence[Path]) -> Model:
         """A model with a newly trained detector. Its threshold and any picker are the starting model's."""
