@@ -37,6 +37,7 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 model: .venv/installed
+	rm -rf build/model
 	PATH="$(abspath $(BIN)):$$PATH" configs/bundled/build.sh $(firstword $(wildcard $(DATA)/train) $(DATA)) build/model quakedetect/models/bundled.h5
 
 accuracy: .venv/installed $(PEERS)/bin/python
@@ -45,7 +46,7 @@ accuracy: .venv/installed $(PEERS)/bin/python
 bench: .venv/installed $(PEERS)/bin/python
 	$(BIN)/python benchmarks/speed.py $(KIT) $(ONLY)
 
-experiments: .venv/installed
+experiments: .venv/installed $(PEERS)/bin/python
 	$(BIN)/python benchmarks/experiments.py $(KIT) $(ONLY)
 
 clean:

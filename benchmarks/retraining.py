@@ -10,16 +10,12 @@ from itertools import product
 from pathlib import Path
 from statistics import mean
 
-import h5py
 import inputs
 import numpy as np
 import obspy
 from kit import ROOT, Kit, Row, quakedetect, read_rows, run, seconds, write_rows
 
 from quakedetect.core.spans import Span, intersect, union
-from quakedetect.models.model import Model, load_model
-from quakedetect.training.batches import reading_features
-from quakedetect.training.calibration import BagPredictions
 
 WHEEL_SETS = (
     "ncedc-a",
@@ -33,11 +29,11 @@ WHEEL_SETS = (
 )
 
 
-def _spans(rows: list[dict[str, str]], start: str, end: str) -> list[Span]:
+def spans_of(rows: list[dict[str, str]], start: str, end: str) -> list[Span]:
     return union((seconds(row[start]), seconds(row[end])) for row in rows)
 
 
-def _length_s(spans: list[Span]) -> float:
+def length_s(spans: list[Span]) -> float:
     return sum(end - start for start, end in spans)
 
 
@@ -53,7 +49,7 @@ def from_a_wheel(kit: Kit) -> Iterator[Row]:
         run(program, "extract", sets / name / "waveforms", *labels, "-o", work / f"{name}.h5")
     run(program, "train", *sorted(work.glob("*.h5")), "-o", work / "model.h5")
     run(program, "detect", test / "waveforms", "--model", work / "model.h5", "-o", work / "catalog")
-    events = _spans(read_rows(work / "catalog/events.csv"), "time", "end_time")
+    events = spans_of(read_rows(work / "catalog/events.csv"), "time", "end_time")
     scanned = [row for row in read_rows(work / "catalog/coverage.csv") if row["status"] == "scanned"]
     records: dict[str, list[float]] = {}
     for pick in read_rows(test / "picks.csv"):
@@ -63,7 +59,7 @@ def from_a_wheel(kit: Kit) -> Iterator[Row]:
         "with an event between P and S": sum(
             bool(intersect(events, [(min(t), max(t))])) for t in records.values()
         ),
-        "share of time in events": round(_length_s(events) / _length_s(_spans(scanned, "start", "end")), 2),
+        "share of time in events": round(length_s(events) / length_s(spans_of(scanned, "start", "end")), 2),
     }
 
 
@@ -96,7 +92,7 @@ def _third(row: dict[str, str]) -> int:
     return zlib.crc32(re.sub(r"^(ci\d+)_.*", r"\1", row["event_id"]).encode()) % 3
 
 
-def _part(kit: Kit, name: str, thirds: Collection[int], kind: str = "") -> Path:
+def part_of(kit: Kit, name: str, thirds: Collection[int], kind: str = "") -> Path:
     """The files and labels of some thirds of a set; with `kind`, of that type alone."""
 
     def make(out: Path) -> None:
@@ -117,10 +113,10 @@ def _named(kit: Kit, labelled: Path, waveforms: Path, model: Path) -> Counter[st
         start = seconds(label.get("time") or label["start"])
         span = (start, seconds(label["end"]) if "end" in label else start + 60)
         overlaps = [
-            (_length_s(intersect(_spans([e], "time", "end_time"), [span])), e["type"]) for e in events
+            (length_s(intersect(spans_of([e], "time", "end_time"), [span])), e["type"]) for e in events
         ]
-        length_s, name = max(overlaps, default=(0, ""))
-        names[name if length_s else "missed"] += 1
+        longest_s, name = max(overlaps, default=(0, ""))
+        names[name if longest_s else "missed"] += 1
     return names
 
 
@@ -130,6 +126,7 @@ def classes(kit: Kit) -> Iterator[Row]:
         "as recorded": obspy.Stream,
         "50 Hz verticals": lambda s: inputs.at_rate(50)(inputs.vertical_only(s)),
     }
+    forms_by_weight = {1: list(forms), 0: ["as recorded"]}
     rivals, work = ("train/ncedc-b", "classes/blasts"), kit.fresh("classes")
 
     def extracted(part: Path, new: str) -> Path:
@@ -139,110 +136,34 @@ def classes(kit: Kit) -> Iterator[Row]:
         return out
 
     earthquakes = [
-        extracted(_part(kit, f"train/{name}", range(3), "earthquake"), "earthquake")
+        extracted(part_of(kit, f"train/{name}", range(3), "earthquake"), "earthquake")
         for name in ("ncedc-a", "stead-b")
     ]
     for new, name, kind, others in (
         ("landslide", "classes/landslides", "", earthquakes),
         ("blast", "classes/blasts", "blast", earthquakes[:1]),
     ):
-        named: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        named: dict[tuple[str, str, int], Counter[str]] = defaultdict(Counter)
         for third in range(3):
-            own = extracted(_part(kit, name, {0, 1, 2} - {third}), new)
-            quakedetect("train", own, *others, "--init", kit.model, "-o", work / "model.h5")
-            tests = {new: _part(kit, name, [third], kind)} | {
-                r: _part(kit, r, [third], "earthquake") for r in rivals
-            }
-            for (label, part), (form, change) in product(tests.items(), forms.items()):
-                waveforms = inputs.changed(kit, f"{part.name} {form}", part, change)
-                named[label, form] += _named(kit, part, waveforms, work / "model.h5")
-        for rival, form in product(rivals, forms):
-            pairs = (new, named[new, form]), ("earthquake", named[rival, form])
-            yield {
-                "class": new,
-                "against earthquakes of": f"{Path(rival).name}, {form}",
-                "right": " and ".join(f"{counts[truth]} of {counts.total()}" for truth, counts in pairs),
-                "missed": " and ".join(str(counts["missed"]) for _, counts in pairs),
-                "balanced accuracy": round(mean(c[truth] / c.total() for truth, c in pairs), 3),
-                "of those found": round(mean(c[truth] / (c.total() - c["missed"]) for truth, c in pairs), 3),
-            }
-
-
-def _planted(kit: Kit, held_out: bool) -> Path:
-    """Recorded earthquakes added to urban noise, 240 s apart; the sides share neither events nor noise."""
-
-    def make(out: Path) -> None:
-        rng, side, labels = (
-            np.random.default_rng(0),
-            _part(kit, "train/ncedc-a", [0] if held_out else [1, 2]),
-            [],
-        )
-        noise = obspy.read(kit.data / "train/noise-wellington/waveforms/*").merge(fill_value="interpolate")
-        station = noise.select(station="STN11").sort().split().filter("highpass", freq=0.5)
-        ground = np.array([np.concatenate([t.data for t in station.select(component=c)]) for c in "ENZ"])
-        ground = np.array_split(ground, 2, axis=1)[held_out]
-        for number, label in enumerate(read_rows(side / "events.csv")):
-            event = obspy.read(side / f"{label['event_id']}.mseed").sort().detrend().taper(0.1)
-            quake = np.array([trace.data for trace in event.filter("highpass", freq=1)])
-            samples = ground[:, rng.integers(ground.shape[1] - 24000) :][:, :24000].copy()
-            gain = samples.std() * np.exp(rng.uniform(np.log(4), np.log(40))) / np.abs(quake).max()
-            samples[3 - len(quake) :, 9000 : 9000 + quake.shape[1]] += gain * quake
-            start = inputs.FIRST_DAY + 1000 * number
-            header = {"station": "A", "starttime": start, "sampling_rate": 100}
-            traces = [obspy.Trace(row, header | {"channel": f"HH{c}"}) for row, c in zip(samples, "ENZ")]
-            inputs.save(obspy.Stream(traces), out / f"{number}.mseed")
-            lag_s = start + 90 - event[0].stats.starttime
-            labels.append({end: seconds(label[end]) + lag_s for end in ("start", "end")})
-        write_rows(out / "events.csv", labels)
-
-    return kit.made(f"planted-{held_out}", make)
-
-
-def loose_labels(kit: Kit) -> Iterator[Row]:
-    """Recall at 1% of noise bags passed, mean of three seeds, as the training labels are widened.
-
-    "On time" must fire between P and S. "Near" may fire within 35 s, and its noise lies beyond that.
-    """
-
-    def extract(held_out: bool, slack_s: float) -> Path:
-        side, features = _planted(kit, held_out), kit.work / f"loose-{held_out}-{slack_s}.h5"
-        labels = [
-            {"start": float(r["start"]) - slack_s, "end": float(r["end"]) + slack_s}
-            for r in read_rows(side / "events.csv")
-        ]
-        config = kit.config(
-            {"extract": {"augmented": 0, "validation_fraction": 0}, "labels": {"guard_s": 30}}
-        )
-        quakedetect(
-            "extract", side, "--catalog", write_rows(kit.work / "loose.csv", labels), *config, "-o", features
-        )
-        return features
-
-    tests = {"on time": extract(True, 0), "near": extract(True, 35)}
-
-    def recall(model: Model, test: Path) -> float:
-        with reading_features([test]) as bags:
-            predictions = BagPredictions.of(
-                model.detector, bags.stream("detector", False, model.classes), model.features
-            )
-        return predictions.recall(np.quantile(predictions.scores[predictions.is_noise], 0.99))
-
-    def recalls(method: str, features: Path) -> dict[str, object]:
-        models, config = [], kit.config({"train": {"detector": {"updates": 600}}})
-        for seed in range(3):
-            quakedetect("train", features, "--seed", seed, *config, "-o", kit.work / "model.h5")
-            models.append(load_model(kit.work / "model.h5"))
-        return {
-            f"{method}, {name}": round(mean(recall(m, test) for m in models), 2)
-            for name, test in tests.items()
-        }
-
-    for slack_s in (0, 5, 15, 30, 60):
-        features = extract(False, slack_s)
-        row = {"labels": f"±{slack_s} s"} | recalls("max-C_k", features)
-        with h5py.File(features, "r+") as file:  # the same windows, each a bag of its own
-            bags = file["detector/training"].pop("bags")[()]
-            singles = np.repeat(bags, bags["size"])
-            singles["size"] = 1
-            file["detector/training/bags"] = singles
-        yield row | recalls("every window", features)
+            own = extracted(part_of(kit, name, {0, 1, 2} - {third}), new)
+            tests = {new: part_of(kit, name, [third], kind)}
+            tests |= {rival: part_of(kit, rival, [third], "earthquake") for rival in rivals}
+            for weight, own_forms in forms_by_weight.items():
+                # The check is left out, as it cannot change a model that has new classes.
+                config = kit.config({"train": {"check": 0, "event_type_weight": weight}})
+                quakedetect("train", own, *others, "--init", kit.model, *config, "-o", work / "model.h5")
+                for (label, part), form in product(tests.items(), own_forms):
+                    waveforms = inputs.changed(kit, f"{part.name} {form}", part, forms[form])
+                    named[label, form, weight] += _named(kit, part, waveforms, work / "model.h5")
+        for weight, own_forms in forms_by_weight.items():
+            for rival, form in product(rivals, own_forms):
+                pairs = (new, named[new, form, weight]), ("earthquake", named[rival, form, weight])
+                yield {
+                    "class": new,
+                    "event_type_weight": weight,
+                    "against earthquakes of": f"{Path(rival).name}, {form}",
+                    "right": " and ".join(f"{counts[truth]} of {counts.total()}" for truth, counts in pairs),
+                    "missed": " and ".join(str(counts["missed"]) for _, counts in pairs),
+                    "balanced accuracy": round(mean(c[truth] / c.total() for truth, c in pairs), 3),
+                    "of those found": round(mean(c[t] / (c.total() - c["missed"]) for t, c in pairs), 3),
+                }

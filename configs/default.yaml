@@ -128,7 +128,7 @@ train:
   # The pick threshold that a new picker is given.
   pick_threshold: 0.5
   # How much a new picker favours an onset with a partner, as a factor on its odds; 1 is off.
-  partner_odds: 12.0
+  partner_odds: 20.0
   # Simulated records rehearsed while fine-tuning.
   replay: 3000
   # Simulated records that show what fine-tuning has forgotten.

@@ -115,9 +115,7 @@ def cli() -> None:
 @click.option("--catalog", type=_FILE, help="Events: origin times or intervals.")
 @click.option("--picks", type=_FILE, help="P and S picks, to train the picker.")
 @click.option("--noise", is_flag=True, help="The waveforms hold no events.")
-@click.option(
-    "--no-background", is_flag=True, help="The catalog is incomplete: unlabelled time is not noise."
-)
+@click.option("--no-background", is_flag=True, help="Take no unlabelled time as noise.")
 @click.option("--seed", type=int, metavar="N", help="Seed of the augmentation.")
 @_output("FEATURES.h5", "The feature file to write.")
 @_common

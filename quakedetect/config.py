@@ -196,7 +196,7 @@ class TrainSettings(Section, frozen=True):
             ge=1,
             le=1000,
         ),
-    ] = 12.0
+    ] = 20.0
     replay: Annotated[Count, _about("Simulated records rehearsed while fine-tuning.")] = 3000
     check: Annotated[
         int, _about("Simulated records that show what fine-tuning has forgotten.", ge=0, le=10_000)

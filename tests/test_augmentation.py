@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from quakedetect.dataset.examples import Example, LabelledArrival
-from quakedetect.dataset.synthetic.augmentation import brought_closer
+from quakedetect.dataset.synthetic.alterations import brought_closer
 from quakedetect.waveforms.recording import Recording
 
 

@@ -63,6 +63,22 @@ def test_a_catalog_that_lacks_most_events_costs_none_of_them(archive, tmp_path):
     assert n_events(fine_tune(features, f"{unguarded}, replay: 0".replace("replay: 100, ", ""))[0]) < 15
 
 
+def test_events_without_noise_do_not_make_the_detector_eager(archive, tmp_path):
+    catalog = write(tmp_path / "events.csv", "\n".join(["time", *(str(quake.time - 50) for quake in QUAKES)]))
+    features, false = extract(archive, tmp_path, "--catalog", catalog, "--no-background"), {}
+    unguarded = "check: 150, keep_old_if_worse: false"
+    for name, settings in (
+        ("held", f"detector: {{updates: 150}}, replay: 200, {unguarded}"),
+        (
+            "odds left free",
+            f"detector: {{updates: 150, class_weights: {{earthquake: 30}}}}, replay: 200, {unguarded}",
+        ),
+        ("no replay", f"detector: {{updates: 150}}, replay: 0, {unguarded}"),
+    ):
+        *_, before, false[name] = counts(fine_tune(features, settings)[1], "simulated check", "detections")
+    assert false.pop("held") <= 1.5 * before + 5 < min(false.values())
+
+
 def test_earthquakes_that_are_called_noise_leave_the_old_detector_in_place(archive, tmp_path):
     features = extract(archive, tmp_path, "--noise")
     model, said = fine_tune(features, "detector: {updates: 150, learning_rate: 0.05}, replay: 0, check: 100")
@@ -91,7 +107,7 @@ def test_a_gain_is_counted_on_the_held_out_recordings(picked, tmp_path):
     deaf = load_model("bundled")
     deaf.detector.weights[-1][:], deaf.detector.biases[-1][:] = 0, 2
     save_model(deaf, tmp_path / "deaf.h5")
-    settings = "detector: {updates: 150, learning_rate: 0.02}, picker: {updates: 1}, replay: 100, check: 0"
+    settings = "detector: {updates: 150, learning_rate: 0.02}, picker: {updates: 1}, replay: 0, check: 0"
     model, said = fine_tune(picked, settings, tmp_path / "deaf.h5")
     assert "detector: better; the new one is used\n" in said
     # Two fifths of the minutes are held out, and each earthquake has four picks.

@@ -236,3 +236,23 @@ def test_bishops_inverse_problem_has_three_branches():
     assert mixture.weights.min() > 0.15
     least_squares = np.polynomial.Polynomial.fit(x, t, 7)(0.5)
     assert least_squares == pytest.approx(0.5, abs=0.06)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 4])
+def test_favouring_noise_moves_its_odds_against_every_class_alike(n_classes):
+    rng = np.random.default_rng(0)
+    network = Network.random(
+        3, [(4, "tanh")], default_preference(n_classes), rng, MixtureHead(2, 1), np.float64
+    )
+    windows = rng.normal(size=(5, 3))
+    before, after = (own.probabilities(windows) for own in (network, network.favouring_noise(np.log(3))))
+    np.testing.assert_allclose(after[:, :1] / after[:, 1:], 3 * before[:, :1] / before[:, 1:])
+
+
+def test_remembered_probabilities_hold_a_network_where_it_is():
+    rng = np.random.default_rng(0)
+    network = Network.random(3, [(4, "tanh")], default_preference(3), rng, dtype=np.float64)
+    windows, no_targets = rng.normal(size=(6, 3)), np.full((6, 1), np.nan)
+    bags = Bags(windows, np.array([4, 2]), np.array([0, 2]), no_targets, network.probabilities(windows))
+    _, gradients = Objective().loss_and_gradient(network, bags)
+    assert max(np.abs(gradient).max() for gradient in gradients) < 1e-12

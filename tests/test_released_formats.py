@@ -26,9 +26,34 @@ def test_a_model_still_makes_its_picks(released, tmp_path):
     assert_same_picks(picks_of(tmp_path), expected)
 
 
+def test_partners_and_held_out_recordings_still_mean_the_same(released, tmp_path):
+    if not (trained := released / "trained").exists():
+        pytest.skip("this version had neither")
+    run("detect", UNTERHACHING / "waveforms", "--model", trained / "model.h5", "-o", tmp_path)
+    assert_same_picks(picks_of(tmp_path), picks_of(trained))
+    new, old = (
+        [float(row["probability"]) for row in rows(folder / "picks.csv")] for folder in (tmp_path, trained)
+    )
+    assert new == pytest.approx(old, abs=0.005)
+    config = write(
+        tmp_path / "c.yaml", "train: {detector: {updates: 2}, picker: {updates: 2}, replay: 0, check: 0}"
+    )
+    said = run(
+        "train",
+        trained / "features.h5",
+        "--init",
+        trained / "model.h5",
+        "-c",
+        config,
+        "-o",
+        tmp_path / "tuned.h5",
+    )
+    assert "picks: 2 -> 2 of 2 found" in said.out
+
+
 def test_a_feature_file_still_means_the_same_and_trains(released, tmp_path):
     if not (released / "features.h5").exists():
-        pytest.skip("this version changed the catalog store alone")
+        pytest.skip("this version left the windows as they were")
     config = (
         "extract: {augmented: 0, validation_fraction: 0}\n"
         "labels: {complete: true}\n"
@@ -46,6 +71,13 @@ def test_a_feature_file_still_means_the_same_and_trains(released, tmp_path):
     with h5py.File(released / "features.h5") as old, h5py.File(tmp_path / "new.h5") as new:
         np.testing.assert_allclose(*(file["detector/training/windows"] for file in (new, old)), atol=0.01)
     run("train", released / "features.h5", tmp_path / "new.h5", *options, tmp_path / "model.h5")
+    config = write(
+        tmp_path / "c.yaml", "train: {detector: {updates: 2}, picker: {updates: 2}, replay: 0, check: 20}"
+    )
+    said = run(
+        "train", released / "features.h5", "--init", "bundled", "-c", config, "-o", tmp_path / "model.h5"
+    )
+    assert "no held-out recordings" in said.out and "simulated check, old model -> new model" in said.out
 
 
 def test_a_catalog_store_gives_back_all_its_rows_and_grows(released, scene, tmp_path):

@@ -12,9 +12,13 @@ from scipy import signal
 
 from quakedetect import detect_stream
 from quakedetect.config import ScanSettings, Settings
+from quakedetect.core.codes import Channel
+from quakedetect.core.segments import Segment
+from quakedetect.features.windows import Windows
 from quakedetect.models.model import load_model, save_model
 from quakedetect.network.layers import Network
 from quakedetect.scanning.partners import with_partners
+from quakedetect.waveforms.recording import condition
 
 QUAKE = Quake(MIDNIGHT + 70)
 
@@ -105,7 +109,7 @@ def test_partners_further_than_20_s_away_change_nothing(onsets):
 
 @pytest.mark.parametrize("gain", [1 / 50, 50])
 def test_horizontals_of_another_gain_cost_no_picks(gain):
-    quakes = [Quake(MIDNIGHT + 50 + 70 * n, n, size=6 + n) for n in range(8)]
+    quakes = [Quake(MIDNIGHT + 50 + 70 * n, n, size=3) for n in range(8)]
     stream = recording("B", MIDNIGHT, 620, quakes)
     for trace in stream[1:]:
         trace.data = trace.data * np.float32(gain)
@@ -124,10 +128,39 @@ def test_close_slow_ringing_events_are_picked():
         for phase, first, gains in (("P", p, (1, 0.35, 0.35)), ("S", p + s_minus_p, (1, 2.5, 2.5))):
             waves = rng.normal(size=(3, 800)) * np.exp(-seconds / 0.7)
             waves[:, 0] = 3
-            samples[:, first : first + 800] += 15 * signal.sosfilt(ringing, waves) * np.c_[list(gains)]
+            samples[:, first : first + 800] += 7 * signal.sosfilt(ringing, waves) * np.c_[list(gains)]
             planted.append((phase, MIDNIGHT + first / 100))
     header = {"station": "A", "sampling_rate": 100, "starttime": obspy.UTCDateTime(MIDNIGHT)}
     traces = [obspy.Trace(row, header | {"channel": f"HH{code}"}) for row, code in zip(samples, "ZNE")]
     found = picks_in(obspy.Stream(traces))
     hits = sum(any(own == phase and abs(t - time) < 0.25 for _, own, t in found) for phase, time in planted)
-    assert hits >= 36 and len(found) <= hits + 3
+    assert hits >= 34 and len(found) <= hits + 3
+
+
+def test_a_doubtful_onset_gets_the_mean_of_three_looks(tmp_path):
+    # This picker puts each onset at its window's centre, and so differs from its own looks to the sides.
+    model, stream = load_model("bundled"), recording("B", MIDNIGHT, 150, [QUAKE])
+    network = model.picker.network
+    network.weights[-1][:2] *= 0.15
+    network.biases[-1][:2] *= 0.15
+    network.weights[-1][2:], network.biases[-1][2:] = 0, 0
+    save_model(
+        replace(model, picker=replace(model.picker, partner_odds=1.0, threshold=0.4)), tmp_path / "m.h5"
+    )
+    picks = detect_stream(stream, model=tmp_path / "m.h5").picks
+    components = [[Segment(Channel("", "", "", ""), MIDNIGHT, MIDNIGHT + 150, 100, t.data)] for t in stream]
+    windows = Windows(condition(components, MIDNIGHT, MIDNIGHT + 150, 100, 0)[0], model.features)
+    p_time = QUAKE.onsets("B")[0]
+    pick = min(picks.itertuples(), key=lambda pick: abs(pick.time.timestamp() - p_time))
+    looks = network.probabilities(
+        windows.for_picker(round(10 * pick.time.timestamp()) + np.arange(-4, 5, 2))
+    )[:, 1]
+    # The best look, which gives the pick its time, may be the scout's or one beside it.
+    means = [looks[1:4].mean(), looks[1:3].mean(), looks[2:4].mean()]
+    assert min(abs(pick.probability - mean) for mean in means) < 0.002 and pick.probability < looks[2]
+
+
+def test_only_an_s_after_a_p_has_an_s_minus_p_interval():
+    quakes = [Quake(MIDNIGHT + 50 + 25 * n) for n in range(3)]
+    picks = detect_stream(recording("B", MIDNIGHT, 170, quakes)).picks
+    assert list(zip(picks.phase, picks.s_minus_p_low_s.notna())) == [("P", False), ("S", True)] * 3

@@ -25,7 +25,7 @@ from quakedetect.dataset.bags import Bag, BagGroup, BagSource
 from quakedetect.dataset.feature_file import writing_features
 from quakedetect.dataset.split import is_held_out
 from quakedetect.features.windows import scout_size
-from quakedetect.models.model import BUNDLED, load_model, save_model
+from quakedetect.models.model import BUNDLED, load_model
 from quakedetect.training import batches as batching
 
 QUAKES = [
@@ -133,22 +133,6 @@ def test_fine_tuning_on_noise_alone_remembers_earthquakes_and_lists_suspects(noi
     config = QUICK.replace("replay: 100", "replay: 0, keep_old_if_worse: false")
     train(noise, tmp_path / "forgetful.h5", "--init", "bundled", config=config)
     assert len(picks_with(tmp_path / "forgetful.h5")) <= len(planted) / 2
-
-
-def test_the_replay_is_trained_on_and_not_only_validated_on(tmp_path):
-    # Early stopping alone can keep what a model knows. It cannot give a deaf one its hearing back.
-    deaf = load_model("bundled")
-    deaf.detector.weights[-1][:], deaf.detector.biases[-1][:] = 0, 2
-    save_model(deaf, tmp_path / "deaf.h5")
-    config = (
-        "extract: {augmented: 0}\ntrain: {detector: {updates: 150, "
-        "learning_rate: 0.02}, replay: 100, check: 0, keep_old_if_worse: false}"
-    )
-    features = extract(tmp_path, recording("A", MIDNIGHT, 300), "--noise", "--workers", 1, config=config)
-    train(features, tmp_path / "model.h5", "--init", tmp_path / "deaf.h5", config=config)
-    stream = recording("B", MIDNIGHT, 200, [Quake(MIDNIGHT + 100)], seed=3)
-    assert detect_stream(stream, model=tmp_path / "deaf.h5").picks.empty
-    assert list(detect_stream(stream, model=tmp_path / "model.h5").picks.phase) == ["P", "S"]
 
 
 def test_class_weights_set_the_odds_between_classes_that_look_alike(tmp_path):

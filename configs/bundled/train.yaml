@@ -1,5 +1,5 @@
 train:
-  detector: {updates: 20000, batch_bags: 384}
-  picker: {updates: 50000, batch_bags: 384, input_noise: 0.3, class_weights: {noise: 1.5}}
-  # At this threshold a model that never saw the urban noise set made half of PhaseNet's picks on it.
-  pick_threshold: 0.6
+  detector: {updates: 24000, batch_bags: 384, class_weights: {noise: 2}}
+  picker: {updates: 80000, batch_bags: 384, class_weights: {noise: 1.5}}
+  # At this threshold a model that had never heard noise-wghs made half as many picks in it as release 0.1.0.
+  pick_threshold: 0.5

@@ -124,7 +124,7 @@ def _detector_plan(
     plans = _in_groups(NOISE, grid[contains(example.quiet, times)], NOISE_BAG_WINDOWS)
     for arrival in arrivals:
         spans = [(time - hop_s / 2, time + _BAG_HOPS_AFTER_ONSET * hop_s) for _, time in arrival.onsets]
-        # In one bag the easier phase alone would be learnt, and the picker's gate would shut on the other.
+        # In one bag the easier phase alone need be learnt, and the picker's gate may shut on the other.
         if spans and not settings.bag_per_phase:
             spans = [(spans[0][0], spans[-1][1])]
         for start, end in spans or [(arrival.start - hop_s / 2, arrival.end + hop_s / 2)]:

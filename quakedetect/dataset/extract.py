@@ -64,7 +64,7 @@ class Labels:
     picks: Path | None = None
     stations: StationPaths = None
     only_noise: bool = False  # the waveforms hold no events
-    background: bool = True  # the catalog is complete, so unlabelled time is noise
+    background: bool = True  # unlabelled time is noise, as far as it looks like noise
 
 
 def extract(
@@ -185,11 +185,8 @@ class _Extraction:
         noise = labelling.noise_spans(data_spans, given.background or given.only_noise)
         if not given.only_noise:
             self._add_events(survey, labelling, given, noise)
-        vouched = (
-            noise
-            if given.only_noise or self.settings.labels.complete
-            else labelling.noise_spans(data_spans, False)
-        )
+        is_all_known = given.only_noise or self.settings.labels.complete
+        vouched = noise if is_all_known else labelling.noise_spans(data_spans, background=False)
         outcomes = self.collect("reading noise", list(self.noise_jobs(survey, noise, vouched, cut_bags=True)))
         if (unlisted_s := sum(outcome.unlisted_s for outcome in outcomes)) > _LEAST_UNLISTED_S:
             log.info(
@@ -309,8 +306,6 @@ class _Extraction:
                     for first, last in split([(start, end)], SPLIT_BLOCK_S)
                 ]
             data = self._station_data(site, survey.archives(start - margin, end + margin, site)[site], start)
-            unscreened, seed = (
-                intersect([(start, end)], vouched[site]),
-                (settings.seed, SeedStream.NOISE, number),
-            )
+            unscreened = intersect([(start, end)], vouched[site])
+            seed = (settings.seed, SeedStream.NOISE, number)
             yield NoiseJob(site, data, parts, self.settings, unscreened, number in kept, cut_bags, seed)

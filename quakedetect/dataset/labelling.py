@@ -33,7 +33,6 @@ _LATEST_S_SHARE, _AFTER_S_S = 1.15, 3
 # Before a P and after an S, the time in which no onset is taken to be unpicked.
 _COMPLETE_CATALOG_MARGINS_S, _INCOMPLETE_CATALOG_MARGINS_S = (30.0, 30.0), (3.0, 5.0)
 _OTHER_PICK_MARGIN_S = 1  # keeps the picker's noise off the picks of other events
-_INSPECTED_S = 2  # before a P and after its S
 _INSTANT_S = 1e-3  # gives a lone pick a length, so that it can overlap a span
 
 
@@ -203,8 +202,6 @@ class Labelling:
         # A P without its S, or an S without its P, says nothing of the side where the other would be.
         start = arrival.start - (before_s if arrival.p is not None else 0)
         end = arrival.end + (after_s if arrival.s is not None else 0)
-        # Whoever picked both phases would have seen another event here. Else a swarm would teach no noise.
-        inspected = [(arrival.start - _INSPECTED_S, arrival.end + _INSPECTED_S)] * (len(arrival.onsets) == 2)
         doubtful = []
         for other in self.near(start, end):
             theirs = other.picked.get(site)
@@ -216,10 +213,8 @@ class Labelling:
                     _SAME_ARRIVAL_S if time is None else _OTHER_PICK_MARGIN_S for time in (theirs.p, theirs.s)
                 )
                 doubtful.append((first - lead_s, last + lag_s))
-            elif other.label.type == IGNORE:
-                doubtful.append(self._span(other.label))
             elif other.label.type != NOISE:
-                doubtful += subtract([self._span(other.label)], inspected)
+                doubtful.append(self._span(other.label))
         return subtract([(start, end)], doubtful)
 
     def without_ignored(self, arrival: LabelledArrival, site: Site) -> LabelledArrival | None:

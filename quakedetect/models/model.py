@@ -30,6 +30,7 @@ class Picker:
     threshold: float
     interval_scales: tuple[float, ...]  # for P, S and S-P: what makes the intervals hold 90%
     partner_odds: float = 1.0  # of an onset that completes a pair, over a lone one; 1 in version 1 files
+    averages_looks: bool = False  # an onset's probability is the mean of several looks, and not the best
 
     def blended(self, other: "Picker", share: float) -> "Picker":
         """The picker that is `share` of the way from this one to another of its shape."""
@@ -69,8 +70,8 @@ class Model:
     def checksum(self) -> str:
         """Of the settings, thresholds and weights. The file keeps it, to show damage."""
         picking = self.picker and [self.picker.threshold, self.picker.interval_scales]
-        if self.picker and picking and self.picker.partner_odds != 1:
-            picking.append(self.picker.partner_odds)
+        if self.picker and picking and (self.picker.partner_odds != 1 or self.picker.averages_looks):
+            picking += [self.picker.partner_odds, self.picker.averages_looks]  # version 1 digests lack these
         digest = xxhash.xxh3_64(
             msgspec.json.encode([self.features, self.classes, self.detection_threshold, picking])
         )
@@ -106,6 +107,7 @@ def model_bytes(model: Model) -> bytes:
                 threshold=picker.threshold,
                 interval_scales=picker.interval_scales,
                 partner_odds=picker.partner_odds,
+                averages_looks=picker.averages_looks,
             )
     return content.getvalue()
 
@@ -121,11 +123,9 @@ def load_model(name: Path | str, content: bytes | None = None) -> Model:
         if "picker" in file:
             notes = file["picker"].attrs
             scout, network, pair = (_load_network(file[name]) for name in ("scout", "picker", "pair"))
-            scales, partner_odds = (
-                tuple(notes["interval_scales"].tolist()),
-                float(notes.get("partner_odds", 1)),
-            )
-            picker = Picker(scout, network, pair, float(notes["threshold"]), scales, partner_odds)
+            threshold, scales = float(notes["threshold"]), tuple(notes["interval_scales"].tolist())
+            since_version_2 = float(notes.get("partner_odds", 1)), bool(notes.get("averages_looks", False))
+            picker = Picker(scout, network, pair, threshold, scales, *since_version_2)
         notes = file["detector"].attrs
         detector = _load_network(file["detector"])
         model = Model(features, tuple(notes["classes"]), detector, float(notes["threshold"]), picker)

@@ -1,6 +1,5 @@
 """P and S onsets: the scout finds places worth a look, and the picker closes in on each."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,20 +10,21 @@ from quakedetect.features.windows import Windows
 from quakedetect.models.model import ONSET_UNIT_FRAMES, Picker
 from quakedetect.network.layers import Network
 from quakedetect.network.mixture import Mixture
+from quakedetect.scanning.looks import Looks, mixture_of, rough_offsets, run_batched, within_reach
 from quakedetect.scanning.partners import with_partners
 
 HOP_FRAMES = 6  # between the scout's windows
 INTERVAL = (0.05, 0.95)  # the quantiles that bound a pick's interval
 S_MINUS_P = (-1.0, 1.0)  # the direction of S-P in the pair network's (P, S) output
 CENTRED_FRAMES = 2.0  # an onset further from its window's centre gets a second look
+_BEYOND_DOUBT = 0.95  # an onset that is less probable also gets looks from beside it
+_BESIDE_FRAMES = np.array([-2, 2])  # far enough for other bins, and near enough to be sure of the same onset
 _SCOUT_THRESHOLD = 0.1  # low, as the picker never sees what the scout passes over
 _SAME_PLACE_FRAMES = np.array([[3.0]])  # between two of the scout's estimates
 _EDGE_FRAMES = (-5, -2, 0, 3)  # a pick needs data here, so that the end of a gap is no onset
 _SAME_ONSET_FRAMES = np.array([[10, 1.5], [1.5, 12]])  # between P and P, P and S, S and S
-_FARTHEST_OFFSET_FRAMES = 8  # training shows no onset this far from a window's centre
 _OFF_CENTRE_PENALTY = 0.02  # probability per frame: of several looks at one onset, the best centred wins
 _LEAST_REACH_FRAMES = 0.02  # keeps each side of an interval positive, even if the mode lies outside it
-_BATCH = 512  # windows at a time, to stay in the processor's cache
 
 
 class IntervalScales(NamedTuple):
@@ -48,21 +48,6 @@ class Onsets:
     interval: np.ndarray  # (n, 2): before and after the position
     s_minus_p: np.ndarray  # (n, 2): low and high; NaN unless an S follows its P
     moments: np.ndarray  # (n, 2): the mixture's mean, counted from the position, and its standard deviation
-
-
-def run_batched(
-    network: Network, cut: Callable[[np.ndarray], np.ndarray], centres: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The last hidden layer and the raw output for the windows that `cut` makes at the centres."""
-    parts = np.split(centres, range(_BATCH, len(centres), _BATCH))
-    hidden, raw = zip(*(network.forward(cut(part))[-2:] for part in parts))
-    return np.concatenate(hidden), np.concatenate(raw)
-
-
-def mixture_of(network: Network, raw: np.ndarray) -> Mixture:
-    """The mixture of onset offsets in a network's raw output (windows, outputs)."""
-    assert network.mixture
-    return network.mixture.mixture(raw)
 
 
 def pair_inputs(p_hidden: np.ndarray, s_hidden: np.ndarray) -> np.ndarray:
@@ -96,55 +81,39 @@ def find_onsets(
     def nearest(positions: np.ndarray) -> np.ndarray:
         return clear_of_edges(np.unique(np.rint(positions).astype(int)))
 
-    network = picker.network
-    centres = nearest(_scouted(windows, picker.scout, clear_of_edges(gate), min(_SCOUT_THRESHOLD, lowest)))
-    hidden, raw = run_batched(network, windows.for_picker, centres)
-    likely = network.scores(np.exp(network.log_probabilities(raw))) >= lowest
-    centres, hidden, raw = centres[likely], hidden[likely], raw[likely]
-    offsets = _rough_offsets(network, raw)
-    again = nearest((centres + offsets)[np.abs(offsets) > CENTRED_FRAMES])
-    new_hidden, new_raw = run_batched(network, windows.for_picker, again)
-    centres, hidden, raw = np.r_[centres, again], np.r_[hidden, new_hidden], np.r_[raw, new_raw]
-    offsets = np.r_[offsets, _rough_offsets(network, new_raw)]
+    scouted = _scouted(windows, picker.scout, clear_of_edges(gate), min(_SCOUT_THRESHOLD, lowest))
+    looks = Looks.at(nearest(scouted), windows, picker.network, lowest)
+    off_centre = looks.positions[np.abs(looks.offsets) > CENTRED_FRAMES]
+    in_doubt = looks.positions[(looks.probability < _BEYOND_DOUBT) & picker.averages_looks]
+    again = nearest(np.append(off_centre, in_doubt[:, None] + _BESIDE_FRAMES))
+    looks = looks.joined(Looks.at(again, windows, picker.network))
 
-    probabilities = np.exp(network.log_probabilities(raw))[:, 1:].round(3)
-    is_s, probability = probabilities.argmax(axis=1), probabilities.max(axis=1)
     # Of several looks at one onset, trust the confident one that was best centred.
-    merit = probability - _OFF_CENTRE_PENALTY * np.abs(offsets) + (probability >= threshold)
-    merit = np.where(probability >= lowest, merit, -np.inf)
-    rows = _suppress_non_maxima(centres + offsets, is_s, merit, _SAME_ONSET_FRAMES)
-    probability = with_partners(
-        (centres + offsets)[rows], is_s[rows], probability[rows], picker.partner_odds
-    ).round(3)
-    rows, probability = rows[probability >= lowest], probability[probability >= lowest]
-    onsets = _timed(picker, centres[rows], is_s[rows], probability, raw[rows])
-    strong = np.flatnonzero(onsets.probability >= threshold)
-    _add_s_minus_p(onsets, strong, picker, centres[rows], hidden[rows], windows.recording.frame_s)
+    merit = looks.probability - _OFF_CENTRE_PENALTY * np.abs(looks.offsets) + (looks.probability >= threshold)
+    merit = np.where(looks.probability >= lowest, merit, -np.inf)
+    best = looks.take(
+        _suppress_non_maxima(looks.positions, looks.is_s.astype(int), merit, _SAME_ONSET_FRAMES)
+    )
+    # Noise may deceive one look, but seldom those beside it too.
+    probability = looks.mean_probability(best) if picker.averages_looks else best.probability
+    probability = with_partners(best.positions, best.is_s, probability, picker.partner_odds).round(3)
+    best, probability = best.take(probability >= lowest), probability[probability >= lowest]
+
+    onsets = _timed(picker, best, probability)
+    strong = np.flatnonzero(probability >= threshold)
+    _add_s_minus_p(onsets, strong, picker, best, windows.recording.frame_s)
     return onsets
 
 
-def _timed(
-    picker: Picker, centres: np.ndarray, is_s: np.ndarray, probability: np.ndarray, raw: np.ndarray
-) -> Onsets:
-    """Onsets with the times and calibrated spreads that the picker's raw output gives, but not yet paired."""
-    mixture, scales = mixture_of(picker.network, raw), IntervalScales(*picker.interval_scales)
+def _timed(picker: Picker, looks: Looks, probability: np.ndarray) -> Onsets:
+    """An onset for each look, with its exact time and calibrated spread, but not yet paired."""
+    mixture, scales = mixture_of(picker.network, looks.raw), IntervalScales(*picker.interval_scales)
     modes, interval = mode_and_interval(mixture)
-    means, deviations = (
-        mixture.mean()[:, 0] * ONSET_UNIT_FRAMES,
-        np.sqrt(mixture.variance()) * ONSET_UNIT_FRAMES,
-    )
-    widening = np.where(is_s, scales.s, scales.p)[:, None]
-    moments = np.column_stack([means - modes, deviations]) * widening
-    unpaired = np.full_like(interval, np.nan)
-    return Onsets(is_s, centres + _within_reach(modes), probability, interval * widening, unpaired, moments)
-
-
-def _rough_offsets(network: Network, raw: np.ndarray) -> np.ndarray:
-    return _within_reach(mixture_of(network, raw).tallest_mean()[:, 0] * ONSET_UNIT_FRAMES)
-
-
-def _within_reach(offsets: np.ndarray) -> np.ndarray:
-    return offsets.clip(-_FARTHEST_OFFSET_FRAMES, _FARTHEST_OFFSET_FRAMES)
+    means = mixture.mean()[:, 0] * ONSET_UNIT_FRAMES
+    moments = np.column_stack([means - modes, np.sqrt(mixture.variance()) * ONSET_UNIT_FRAMES])
+    widening = np.where(looks.is_s, scales.s, scales.p)[:, None]
+    position, unpaired = looks.centres + within_reach(modes), np.full_like(interval, np.nan)
+    return Onsets(looks.is_s, position, probability, interval * widening, unpaired, moments * widening)
 
 
 def _scouted(windows: Windows, scout: Network, centres: np.ndarray, lowest: float) -> np.ndarray:
@@ -152,7 +121,7 @@ def _scouted(windows: Windows, scout: Network, centres: np.ndarray, lowest: floa
     _, raw = run_batched(scout, windows.for_scout, centres)
     scores = scout.log_probabilities(raw)[:, 1]
     hits = scores > np.log(lowest)
-    positions = centres[hits] + _rough_offsets(scout, raw[hits])
+    positions = centres[hits] + rough_offsets(scout, raw[hits])
     return positions[
         _suppress_non_maxima(positions, np.zeros(len(positions), int), scores[hits], _SAME_PLACE_FRAMES)
     ]
@@ -175,19 +144,16 @@ def _suppress_non_maxima(
     return order[~beaten]
 
 
-def _add_s_minus_p(
-    onsets: Onsets, rows: np.ndarray, picker: Picker, centres: np.ndarray, hidden: np.ndarray, frame_s: float
-) -> None:
+def _add_s_minus_p(onsets: Onsets, rows: np.ndarray, picker: Picker, looks: Looks, frame_s: float) -> None:
     """Fill in `onsets.s_minus_p` for each S among `rows` that directly follows a P."""
-    follows = (np.diff(onsets.is_s[rows]) == 1) & (
-        np.diff(onsets.position[rows]) < LONGEST_S_MINUS_P_S / frame_s
-    )
+    is_s = onsets.is_s[rows]
+    follows = ~is_s[:-1] & is_s[1:] & (np.diff(onsets.position[rows]) < LONGEST_S_MINUS_P_S / frame_s)
     p, s = rows[:-1][follows], rows[1:][follows]
-    raw = picker.pair.forward(pair_inputs(hidden[p], hidden[s]))[-1]
+    raw = picker.pair.forward(pair_inputs(looks.hidden[p], looks.hidden[s]))[-1]
     mode, interval = mode_and_interval(mixture_of(picker.pair, raw), S_MINUS_P)
     interval *= IntervalScales(*picker.interval_scales).s_minus_p
     before, after = interval.T
-    likeliest = centres[s] - centres[p] + mode
+    likeliest = looks.centres[s] - looks.centres[p] + mode
     # The bounds must hold the time between the two picks, which the pair network did not make.
     picked = onsets.position[s] - onsets.position[p]
     onsets.s_minus_p[s] = np.column_stack(

@@ -13,6 +13,7 @@ from quakedetect.core.tables import Table, table
 from quakedetect.features.windows import Windows, reach_frames
 from quakedetect.models.model import Model
 from quakedetect.scanning import partners, picker
+from quakedetect.scanning.looks import run_batched
 from quakedetect.scanning.triggers import REACH_FRAMES, Envelope
 from quakedetect.waveforms.instruments import Instrument
 from quakedetect.waveforms.recording import Recording, condition
@@ -60,7 +61,7 @@ class Scanner:
         """The picks and the triggers in a recording. `node` is blank unless the station is an array."""
         windows = Windows(recording, self.model.features)
         centres = windows.detector_grid()
-        _, raw = picker.run_batched(self.model.detector, windows.for_detector, centres)
+        _, raw = run_batched(self.model.detector, windows.for_detector, centres)
         probabilities = np.exp(self.model.detector.log_probabilities(raw))
         suspects = centres[self.model.detector.scores(probabilities) >= self.settings.gate_threshold]
         return self._picks(windows, instrument, node, suspects), self._triggers(

@@ -10,11 +10,11 @@ from quakedetect.dataset.bags import BagSource
 from quakedetect.models.model import ONSET_UNIT_FRAMES, PHASES, Picker
 from quakedetect.network.layers import Network
 from quakedetect.network.selection import bag_probabilities
+from quakedetect.scanning.looks import mixture_of
 from quakedetect.scanning.picker import (
     CENTRED_FRAMES,
     S_MINUS_P,
     IntervalScales,
-    mixture_of,
     mode_and_interval,
 )
 from quakedetect.training.batches import BagStream

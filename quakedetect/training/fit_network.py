@@ -129,16 +129,15 @@ def train_network(
         if teacher is None:
             return prepared(bags)
         known = teacher.probabilities(view(bags).windows)
-        return replace(
-            prepared(bags), remembered=np.pad(known, ((0, 0), (0, len(network.preference) - known.shape[1])))
-        )
+        n_new_classes = len(network.preference) - len(teacher.preference)
+        return replace(prepared(bags), remembered=np.pad(known, ((0, 0), (0, n_new_classes))))
 
     batches: Iterator[Iterable[Bags]]
     if settings.optimiser == "adam":
         # However much new data there is, it and the replay are half of each batch.
-        sources = [
-            (s, f) for s, f in ((streams.training, with_input_noise), (streams.replay, rehearsed)) if s
-        ]
+        sources = [(streams.training, with_input_noise)] + [(streams.replay, rehearsed)] * bool(
+            streams.replay
+        )
         size = max(1, settings.batch_bags // len(sources))
         batches = zip(*(map(prepare, stream.shuffled(size, rng)) for stream, prepare in sources))
     else:

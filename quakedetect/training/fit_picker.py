@@ -48,21 +48,14 @@ def train_picker(
     """
     own, n_scout, view = settings.picker, scout_size(features), picker_view(features)
     weights = by_class(own.class_weights, PHASES, [1] * len(PHASES), "train.picker.class_weights")
-    preference = preference_of(own, PHASES, start.network if start else None, "train.picker.preference")
+    teacher = start.network if start else None
+    preference = preference_of(own, PHASES, teacher, "train.picker.preference")
     begun = start or _random_picker(streams.training.n_features - n_scout, n_scout, settings, rng)
     network, scout = replace(begun.network, preference=np.array(preference, np.float32)), begun.scout
     initialisation = Initialisation.PRETRAINED if start else Initialisation.RANDOM
     objective = Objective(np.array(weights), _MIXTURE_WEIGHT)
     network, history = train_network(
-        "picker",
-        network,
-        streams,
-        view,
-        own,
-        objective,
-        rng,
-        initialisation,
-        start.network if start else None,
+        "picker", network, streams, view, own, objective, rng, initialisation, teacher
     )
 
     def scout_view(bags: Bags) -> Bags:
@@ -92,7 +85,8 @@ def _random_picker(
     network = Network.random(n_inputs, layers, default_preference(len(PHASES)), rng, head)
     scout = Network.random(n_scout_inputs, shapes.SCOUT_LAYERS, default_preference(2), rng, shapes.SCOUT_HEAD)
     pair = Network.random(pair_width(network), shapes.PAIR_LAYERS, [], rng, shapes.pair_head(settings))
-    return Picker(scout, network, pair, settings.pick_threshold, DEFAULT_SCALES, settings.partner_odds)
+    threshold, partner_odds = settings.pick_threshold, settings.partner_odds
+    return Picker(scout, network, pair, threshold, DEFAULT_SCALES, partner_odds, averages_looks=True)
 
 
 def _train_pair(pair: Network, pairs: Bags, updates: int, rate: float, rng: np.random.Generator) -> Network:
@@ -100,13 +94,6 @@ def _train_pair(pair: Network, pairs: Bags, updates: int, rate: float, rng: np.r
     pair = deepcopy(pair)
     if len(pairs):
         batches = (iter([pairs.take(rng.integers(len(pairs), size=_PAIR_BATCH))]) for _ in count())
-        run_fit(
-            "pair network",
-            pair,
-            Objective(),
-            "adam",
-            Schedule(updates, rate, _PAIR_WEIGHT_DECAY),
-            batches,
-            None,
-        )
+        schedule = Schedule(updates, rate, _PAIR_WEIGHT_DECAY)
+        run_fit("pair network", pair, Objective(), "adam", schedule, batches, None)
     return pair

@@ -10,39 +10,25 @@ import msgspec
 import numpy as np
 
 from quakedetect.config import Settings, differences
-from quakedetect.core.times import iso
 from quakedetect.dataset.bags import BagSource
 from quakedetect.dataset.extract import write_simulated
 from quakedetect.dataset.held_out import stored_examples
 from quakedetect.errors import InputError
 from quakedetect.inputs.event_types import EARTHQUAKE
 from quakedetect.models.model import BUNDLED, MODEL_FORMAT, PHASES, Model, Picker, load_model, save_model
-from quakedetect.network.fitting import Check
-from quakedetect.network.layers import Network
 from quakedetect.runtime.executors import Workers
 from quakedetect.runtime.progress import log
-from quakedetect.training.batches import BagStream, FeatureSet, reading_features
+from quakedetect.training.batches import FeatureSet, reading_features
 from quakedetect.training.calibration import DEFAULT_THRESHOLD, BagPredictions, choose_threshold
 from quakedetect.training.comparison import Trial
 from quakedetect.training.fit_detector import train_detector
 from quakedetect.training.fit_network import Streams
 from quakedetect.training.fit_picker import train_picker
+from quakedetect.training.report import TrainingReport
 from quakedetect.training.safeguard import Safeguard
 from quakedetect.training.shapes import check_shapes
 
-_SUSPECT_PROBABILITY = 0.9  # a noise bag that scores more is worth the user's look
-_MOST_SUSPECTS_LISTED = 20
 _FALSE_ALARMS_PER_DAY = 80.0  # at a station: even quiet noise holds tens of tiny earthquakes a day
-
-
-@dataclass
-class TrainingReport:
-    """The lines to print after training, and the curves to plot."""
-
-    lines: list[str] = field(default_factory=list)
-    histories: dict[str, list[Check]] = field(default_factory=dict)
-    # Rows of false alarms per station-day and recall, as the detector's threshold falls.
-    trade_off: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))
 
 
 def train(
@@ -90,36 +76,21 @@ class _Training:
         """A model trained from random weights."""
         model = self._with_threshold(self._detector_model(paths))
         picker = self._picker(None)
-        self._list_suspects(model.detector, model.classes)
+        self.report.add_suspects(model.detector, self.features, model.classes)
         return replace(model, picker=picker)
 
     def fine_tuned(self, start: Model, paths: Sequence[Path], workers: Workers) -> Model:
         """The starting model, with as much of each network's fine-tuning as makes it no worse."""
-        guard, may_refuse = (
-            Safeguard(start, self._trials(start, paths), workers),
-            self.settings.train.keep_old_if_worse,
-        )
+        guard = Safeguard(start, self._trials(start, paths), workers, self.settings.train.keep_old_if_worse)
         tuned = self._detector_model(paths)
-        if has_new_classes := tuned.classes != start.classes:
-            # The old detector cannot name them, and its threshold means nothing to the new one.
-            tuned = self._with_threshold(tuned)
-            guard.offer("detector", lambda _: tuned, may_refuse=False)
-        else:
-            guard.offer(
-                "detector",
-                lambda share: replace(tuned, detector=start.detector.blended(tuned.detector, share)),
-                may_refuse,
-            )
-        model, old, new = guard.model, start.picker, self._picker(start.picker)
-        if new:
-            guard.offer(
-                "picker",
-                lambda share: replace(model, picker=old.blended(new, share) if old else new),
-                may_refuse and old is not None,
-            )
+        has_new_classes = tuned.classes != start.classes
+        # With new classes the old threshold means nothing, so the detector is judged at a new one.
+        guard.offer_detector(self._with_threshold(tuned) if has_new_classes else tuned)
+        if picker := self._picker(start.picker):
+            guard.offer_picker(picker)
         model = guard.model if has_new_classes else self._with_threshold(guard.model)
         self.report.lines += guard.lines + guard.summary(model)
-        self._list_suspects(start.detector, model.classes)
+        self.report.add_suspects(start.detector, self.features, model.classes)
         return model
 
     def _trials(self, start: Model, paths: Sequence[Path]) -> list[Trial]:
@@ -168,15 +139,13 @@ class _Training:
         )
 
     def _with_threshold(self, model: Model) -> Model:
-        """The model with its detector's threshold, which fine-tuning of known classes moves only if asked to.
-        """
+        """The model with its detector's threshold. Fine-tuning of known classes moves it only on request."""
         held_out = self.features.stream("detector", True, model.classes).of_source(BagSource.RECORDED)
         predictions = BagPredictions.of(model.detector, held_out, model.features)
         threshold, per_day = model.detection_threshold, self.settings.train.false_alarms_per_day
         if per_day or not (self.start and self.start.classes == model.classes):
             threshold = choose_threshold(predictions, per_day or _FALSE_ALARMS_PER_DAY, threshold)
-        self.report.trade_off = predictions.trade_off()
-        self._report_detector(predictions, threshold, model.classes)
+        self.report.add_detector(predictions, threshold, model.classes)
         return replace(model, detection_threshold=threshold)
 
     def _picker(self, start: Picker | None) -> Picker | None:
@@ -198,41 +167,3 @@ class _Training:
                 f"picker threshold {picker.threshold:.2f}; intervals scaled by {p:.2f} (P) and {s:.2f} (S)"
             )
         return picker
-
-    def _report_detector(self, predictions: BagPredictions, threshold: float, classes: Sequence[str]) -> None:
-        say = self.report.lines.append
-        if predictions.noise_days:
-            say(
-                f"detector threshold {threshold:.3f}: {predictions.false_alarms_per_day(threshold):.1f} "
-                f"false alarms per station-day in {24 * predictions.noise_days:.2f} h of validation noise"
-            )
-        else:
-            say(f"detector threshold {threshold:.3f}, unchecked: there is no validation noise")
-        for label, name in enumerate(classes[1:], 1):
-            count = int((predictions.table["label"] == label).sum())
-            say(
-                f"recall of {name}: "
-                + (
-                    f"{predictions.recall(threshold, label):.3f} of {count} validation bags"
-                    if count
-                    else "unknown, none held out"
-                )
-            )
-
-    def _list_suspects(self, detector: Network, classes: Sequence[str]) -> None:
-        sides = (self.features.stream("detector", held_out, classes) for held_out in (False, True))
-        recorded = sum(sides, BagStream([])).of_source(BagSource.RECORDED)
-        noise = BagStream([block for block in recorded.blocks if (block.table["label"] == 0).any()])
-        predictions = BagPredictions.of(detector, noise, self.features.settings)
-        stations = [block.stations[number] for block in noise.blocks for number in block.table["station"]]
-        scores = np.where(predictions.is_noise, predictions.scores, 0)
-        if count := int((scores > _SUSPECT_PROBABILITY).sum()):
-            self.report.lines.append(
-                f"{count} noise bags look like unlabelled earthquakes; label them or mark them 'ignore':"
-            )
-        for bag in np.argsort(-scores, kind="stable")[: min(count, _MOST_SUSPECTS_LISTED)]:
-            time, size = predictions.table[["time", "size"]][bag]
-            self.report.lines.append(
-                f"  {stations[bag]} {iso(time)} for {size * predictions.hop_s:.0f} s, "
-                f"probability {scores[bag]:.3f}"
-            )

@@ -8,18 +8,16 @@ import numpy as np
 from scipy import fft
 
 from quakedetect.config import FRAME_SAMPLES
-from quakedetect.core.spans import Span, runs, union
-from quakedetect.dataset.examples import Example, LabelledArrival
+from quakedetect.core.spans import runs, union
+from quakedetect.dataset.examples import Example
 from quakedetect.dataset.synthetic import disturbances, simulation
+from quakedetect.dataset.synthetic.alterations import brought_closer, clipped, stretched
 from quakedetect.dataset.synthetic.signals import Synthesiser, unit_peak
 from quakedetect.waveforms.recording import Recording
-from quakedetect.waveforms.resampling import resample
 
 _STRETCH_DENOMINATOR = 16  # stretches are simple fractions, so that few resampling filters are needed
 _RINGING_SAMPLES = 30  # dropped from each end of stretched noise
 _EDGE_SAMPLES = 10  # and of a stretched event
-_SHORTEST_S_MINUS_P_S = 0.3
-_S_FADE_IN_S = 0.12
 _CALM_END_S = 0.3  # before an onset, as its pick may be late
 _FEWEST_CALM_SAMPLES, _MOST_CALM_SAMPLES = 64, 1024  # from which to estimate the spectrum of the noise
 _FADE_IN_SAMPLES, _FADE_OUT_SAMPLES = 100, 2000  # at most, between a record and the noise that continues it
@@ -72,7 +70,7 @@ class Augmenter:
             return disturbances.background(synth)
         steps = self.noises[int(rng.integers(len(self.noises)))]
         if synth.chance(0.5):
-            steps = _stretch(steps, Fraction(int(rng.integers(10, 24)), _STRETCH_DENOMINATOR))
+            steps = stretched(steps, Fraction(int(rng.integers(10, 24)), _STRETCH_DENOMINATOR))
             steps = steps[:, _RINGING_SAMPLES:-_RINGING_SAMPLES]
         steps = np.pad(steps, ((0, 0), (0, max(0, 2 * synth.n_samples - steps.shape[1]))), "reflect")
         first = rng.integers(steps.shape[1] - synth.n_samples + 1)
@@ -93,7 +91,7 @@ class Augmenter:
         original, onset = example.recording, example.arrivals[0].start
         stretch = np.clip(synth.log_normal(1.2, 0.45), 0.5, 3.5)
         scale = Fraction(round(_STRETCH_DENOMINATOR * stretch), _STRETCH_DENOMINATOR)
-        steps = _stretch(unit_peak(original.steps), scale)
+        steps = stretched(unit_peak(original.steps), scale)
         shift = round((start - (onset - original.start) * scale) * synth.rate_hz)
         present = runs(np.logical_or.reduce(original.valid)) * FRAME_SAMPLES * float(scale) + shift
         first = max(0, int(present.min()) + _EDGE_SAMPLES)
@@ -186,7 +184,7 @@ class Augmenter:
             noise = self._disturbed(noise, synth.log_uniform(2, 20))
         steps = example.recording.steps + noise / synth.gain_for(ratio, levels, synth.band_levels(noise))
         if ratio > _LEAST_RATIO_TO_CLIP and synth.chance(0.25):
-            steps = _clipped(steps, synth.log_uniform(0.02, 0.6))
+            steps = clipped(steps, synth.log_uniform(0.02, 0.6))
         return self._as_recorded(replace(example, recording=replace(example.recording, steps=steps)))
 
     def _as_recorded(self, example: Example) -> Example:
@@ -242,46 +240,3 @@ class Augmenter:
             first = synth.rng.integers(valid.shape[1])
             rows = slice(3) if synth.chance(0.6) else synth.rng.integers(3)
             valid[rows, first : first + round(synth.log_uniform(2, 300))] = False
-
-
-def brought_closer(example: Example, share: float) -> Example:
-    """A recorded event whose S, and all that follows it, comes after only `share` of its S-P time.
-
-    An event that lacks either pick, or would have them too close to tell apart, is returned unchanged.
-    """
-    recording, arrival = example.recording, example.arrivals[0]
-    if arrival.p is None or arrival.s is None or share * (arrival.s - arrival.p) < _SHORTEST_S_MINUS_P_S:
-        return example
-    cut_frames = int((1 - share) * (arrival.s - arrival.p) / recording.frame_s)
-    cut, cut_s = cut_frames * FRAME_SAMPLES, cut_frames * recording.frame_s
-    if not cut:
-        return example
-    s = arrival.s - cut_s
-    lag_s = recording.start + np.arange(recording.steps.shape[1] - cut) / recording.rate_hz - s
-    # The S fades in just before its pick, which may be late. The P's coda dies away under it.
-    late = np.interp(lag_s, [-_S_FADE_IN_S, 0], [0, 1]).astype(np.float32)
-    early = np.interp(lag_s, [-_S_FADE_IN_S, 0, max(cut_s - _S_FADE_IN_S, 0.01)], [1, 0.8, 0])
-    steps = recording.steps[:, :-cut] * early.astype(np.float32) + recording.steps[:, cut:] * late
-    before = lag_s[::FRAME_SAMPLES] < 0
-    valid = np.where(before, recording.valid[:, :-cut_frames], recording.valid[:, cut_frames:])
-
-    def moved(spans: list[Span]) -> list[Span]:
-        return [(min(a, max(s, a - cut_s)), min(b, max(s, b - cut_s))) for a, b in spans]
-
-    return Example(
-        replace(recording, steps=steps, valid=valid),
-        [LabelledArrival.picked(arrival.type, arrival.p, s)],
-        moved(example.quiet),
-        moved(example.complete),
-    )
-
-
-def _stretch(steps: np.ndarray, scale: Fraction) -> np.ndarray:
-    return np.stack([resample(row, 0, scale)[0][: int(len(row) * scale)] for row in steps])
-
-
-def _clipped(steps: np.ndarray, share_of_peak: float) -> np.ndarray:
-    samples = np.cumsum(steps - steps.mean(axis=1, keepdims=True), axis=1, dtype=np.float64)
-    samples -= np.median(samples, axis=1, keepdims=True)
-    rail = max(share_of_peak * np.abs(samples).max(), 3 * np.percentile(np.abs(samples), 60, axis=1).max())
-    return np.diff(samples.clip(-rail, rail), prepend=samples[:, :1]).astype(np.float32)

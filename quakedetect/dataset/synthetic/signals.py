@@ -131,10 +131,8 @@ class Synthesiser:
 
     def ringing(self) -> np.ndarray:
         """The response (3, frequencies) of soft or fluid-filled ground: a few modes that outlast a pulse."""
-        centre_hz, response = (
-            self.log_uniform(1.7, 14),
-            np.full((3, 1), self.log_uniform(0.03, 1), np.complex64),
-        )
+        centre_hz = self.log_uniform(1.7, 14)
+        response = np.full((3, 1), self.log_uniform(0.03, 1), np.complex64)
         for _ in range(self.rng.integers(1, 4)):
             mode = self.band_pass(self.log_normal(centre_hz, 0.35), self.log_uniform(0.03, 0.4))
             response = response + mode * self.rng.lognormal(0, 0.4, (3, 1)).astype(np.float32)

@@ -30,8 +30,8 @@ def earthquake(
         synth.log_uniform(0.22, 32) if synth.chance(0.45) else min(30, max(0.3, log_normal(2.3, 0.9)))
     )
     large = large or synth.chance(0.08)
-    # In old crust, frequency falls and pulses spread with distance. Volcanoes and basins do both at any
-    # range.
+    # In old crust, frequency falls and pulses spread with distance; in volcanoes and basins, at any range.
+    # `path_s` is the S-P time at which old crust would scatter the waves as much.
     is_crustal = synth.chance(0.55)
     path_s = s_minus_p * log_normal(1 if is_crustal else 1.6, 0.25 if is_crustal else 0.7)
     corner_hz = log_normal(14 * s_minus_p**-0.3, 0.75) if is_crustal else synth.log_uniform(2, 25)
