@@ -17,7 +17,8 @@ HOP_FRAMES = 6  # between the scout's windows
 INTERVAL = (0.05, 0.95)  # the quantiles that bound a pick's interval
 S_MINUS_P = (-1.0, 1.0)  # the direction of S-P in the pair network's (P, S) output
 CENTRED_FRAMES = 2.0  # an onset further from its window's centre gets a second look
-_BEYOND_DOUBT = 0.95  # an onset that is less probable also gets looks from beside it
+# An onset in doubt also gets looks from beside it. Outside these probabilities they seldom decide anything.
+_LEAST_IN_DOUBT, _BEYOND_DOUBT = 0.2, 0.85
 _BESIDE_FRAMES = np.array([-2, 2])  # far enough for other bins, and near enough to be sure of the same onset
 _SCOUT_THRESHOLD = 0.1  # low, as the picker never sees what the scout passes over
 _SAME_PLACE_FRAMES = np.array([[3.0]])  # between two of the scout's estimates
@@ -84,7 +85,8 @@ def find_onsets(
     scouted = _scouted(windows, picker.scout, clear_of_edges(gate), min(_SCOUT_THRESHOLD, lowest))
     looks = Looks.at(nearest(scouted), windows, picker.network, lowest)
     off_centre = looks.positions[np.abs(looks.offsets) > CENTRED_FRAMES]
-    in_doubt = looks.positions[(looks.probability < _BEYOND_DOUBT) & picker.averages_looks]
+    is_doubtful = (looks.probability >= _LEAST_IN_DOUBT) & (looks.probability < _BEYOND_DOUBT)
+    in_doubt = looks.positions[is_doubtful & picker.averages_looks]
     again = nearest(np.append(off_centre, in_doubt[:, None] + _BESIDE_FRAMES))
     looks = looks.joined(Looks.at(again, windows, picker.network))
 
