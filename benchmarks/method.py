@@ -167,7 +167,7 @@ def long_events(kit: Kit) -> Iterator[Row]:
 
 
 def phase_bags(kit: Kit) -> Iterator[Row]:
-    """The bundled picker behind a new detector from stead-b and simulations: recall of P and S on other sets."""
+    """Recall of P and S on other sets, behind a detector that learnt from stead-b and simulations."""
     folder, features, trained = kit.data / "train/stead-b", kit.work / "features.h5", kit.work / "model.h5"
     for per_phase in (True, False):
         training = {"detector": {"updates": 3000}, "picker": {"updates": 1}}

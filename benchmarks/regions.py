@@ -57,7 +57,7 @@ def unseen_regions(kit: Kit) -> Iterator[Row]:
 
 
 def forgetting(kit: Kit) -> Iterator[Row]:
-    """Fine-tuning on muara-laboh alone, with default settings: F1 for P and S, and picks in the test noise."""
+    """Default fine-tuning on muara-laboh alone: F1 for P and S, and picks in the test noise."""
     folder, features, tuned = kit.data / "train/muara-laboh", kit.work / "features.h5", kit.work / "model.h5"
     labels = ("--catalog", folder / "events.csv", "--picks", folder / "picks.csv")
     quakedetect("extract", folder / "waveforms", *labels, "-o", features)
@@ -73,7 +73,7 @@ def forgetting(kit: Kit) -> Iterator[Row]:
 
 
 def incomplete_catalog(kit: Kit) -> Iterator[Row]:
-    """Fine-tuning on half of ridgecrest-boreholes, whose catalog lacks most events; a scan of the other half."""
+    """Fine-tuning on half of ridgecrest-boreholes, whose catalog lacks most events; scans of the rest."""
     folder, features, tuned = (
         kit.data / "train/ridgecrest-boreholes",
         kit.work / "features.h5",
