@@ -31,9 +31,11 @@ def screened(example: Example, read: Callable[[int], Recording | None]) -> Examp
 
     `read` gives the example's data at another sampling rate, should the bundled model need that.
     """
+    if not (example.quiet or example.complete):
+        return example
     rate_hz = _scanner().model.features.sampling_rate_hz
     recording = example.recording if example.recording.rate_hz == rate_hz else read(rate_hz)
-    if recording is None or not (example.quiet or example.complete):
+    if recording is None:
         return example
     picks, triggers = _scanner().scan(recording)
     starts = np.concatenate([picks["time"], np.fmin(triggers["time"], triggers["onset"])]) - QUIET_BEFORE_S
