@@ -80,16 +80,16 @@ def _config(path: Path | None, **flags: Any) -> dict[str, Any]:
     return read_config(path, given)
 
 
-def _settings(path: Path | None, **flags: Any) -> "Settings":
+def _settings(path: Path | None, **flags: Any) -> Settings:
     from quakedetect.inputs.config_file import settings_from
 
     return settings_from(_config(path, **flags))
 
 
-def _workers(count: int | None, scheduler: str | None = None) -> "Workers":
-    from quakedetect.runtime.executors import Workers, available_cores
+def _workers(count: int | None, scheduler: str | None = None) -> Workers:
+    from quakedetect.runtime.executors import Workers
 
-    return Workers(count or available_cores(), scheduler)
+    return Workers(count or os.process_cpu_count() or 1, scheduler)
 
 
 def _report_unread(problems: Sequence[str]) -> None:

@@ -101,7 +101,7 @@ class LabelSettings(Section, frozen=True):
     def __post_init__(self) -> None:
         try:
             zoneinfo.ZoneInfo(self.time_zone)
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             raise ValueError(f"time_zone {self.time_zone!r} is unknown; use a name like Asia/Tokyo") from None
 
 

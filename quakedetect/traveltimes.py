@@ -52,7 +52,7 @@ class TravelTimes:
 
     @staticmethod
     @lru_cache(maxsize=4)
-    def of(layers: Layers | None) -> "TravelTimes":
+    def of(layers: Layers | None) -> TravelTimes:
         """The shared table of a model. None is the default model."""
         return TravelTimes(layers or DEFAULT_LAYERS)
 

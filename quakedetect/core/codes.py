@@ -22,7 +22,7 @@ class Channel(NamedTuple):
     code: str
 
     @classmethod
-    def of(cls, network: str, station: str, location: str, code: str) -> "Channel":
+    def of(cls, network: str, station: str, location: str, code: str) -> Channel:
         """From codes as files write them: padded, or with -- for a blank location."""
         location = location.strip()
         return cls(network.strip(), station.strip(), "" if location == "--" else location, code.strip())
@@ -31,7 +31,7 @@ class Channel(NamedTuple):
         return ".".join(self)
 
     @property
-    def site(self) -> "Site":
+    def site(self) -> Site:
         return Site(self.network, self.station)
 
     def matches(self, patterns: Iterable[str]) -> bool:

@@ -31,7 +31,7 @@ class Arrival(NamedTuple):
     azimuth_deg: float | None = None  # from the epicentre to the station
 
     @classmethod
-    def of(cls, pick: Pick, *fit: float) -> "Arrival":
+    def of(cls, pick: Pick, *fit: float) -> Arrival:
         return cls(pick.site, pick.phase, pick.first_time, *fit)
 
 

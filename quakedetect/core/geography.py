@@ -34,7 +34,7 @@ class LocalMap:
     axes: np.ndarray  # rows: east, north, up
 
     @classmethod
-    def around(cls, latitudes: Any, longitudes: Any) -> "LocalMap":
+    def around(cls, latitudes: Any, longitudes: Any) -> LocalMap:
         """The map centred on the mean of these points (n,), in degrees."""
         latitude, longitude = _degrees(_unit_vectors(latitudes, longitudes).mean(axis=0))
         return cls(_unit_vectors([0, latitude + 90, latitude], [longitude + 90, longitude, longitude]))

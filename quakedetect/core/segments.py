@@ -20,7 +20,7 @@ class Segment(NamedTuple):
     samples: np.ndarray
 
     @classmethod
-    def from_trace(cls, trace: Any) -> "Segment":
+    def from_trace(cls, trace: Any) -> Segment:
         """From an ObsPy trace, whose masked samples become NaN."""
         stats, samples = trace.stats, trace.data
         if np.ma.isMaskedArray(samples):

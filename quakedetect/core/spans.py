@@ -1,18 +1,18 @@
 """Sets of half-open intervals [start, end)."""
 
 from collections.abc import Iterable
-from typing import TypeVar
 
 import numpy as np
 
 Span = tuple[float, float]
 Run = tuple[int, int]  # of sample indices
-Edge = TypeVar("Edge", int, float)
 ALL_TIME: Span = (-np.inf, np.inf)
 DAY_S = 86400
 
 
-def union(spans: Iterable[tuple[Edge, Edge]], slack: float = 0.0) -> list[tuple[Edge, Edge]]:
+def union[Edge: (int, float)](
+    spans: Iterable[tuple[Edge, Edge]], slack: float = 0.0
+) -> list[tuple[Edge, Edge]]:
     """Sorted, disjoint spans; those at most `slack` apart are joined."""
     merged: list[tuple[Edge, Edge]] = []
     for start, end in sorted(spans):
@@ -25,7 +25,7 @@ def union(spans: Iterable[tuple[Edge, Edge]], slack: float = 0.0) -> list[tuple[
     return merged
 
 
-def subtract(
+def subtract[Edge: (int, float)](
     spans: Iterable[tuple[Edge, Edge]], holes: Iterable[tuple[Edge, Edge]]
 ) -> list[tuple[Edge, Edge]]:
     """The parts of `spans` outside every hole, sorted and disjoint."""

@@ -4,14 +4,13 @@ Text columns are as wide as their longest entry. What is not known is NaN, or a 
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 Table = np.ndarray
 # A table that is still packed. It is cheap to fetch and to send, and a worker can unpack it by calling it.
 PackedTable = Callable[[], Table]
-Row = TypeVar("Row", bound=tuple)
 
 
 def table(columns: Mapping[str, Any]) -> Table:
@@ -35,7 +34,7 @@ def from_rows(kind: type[tuple], rows: Sequence[tuple] = ()) -> Table:
     return table({name: np.array(column, types[name]) for name, column in zip(types, columns)})
 
 
-def to_rows(kind: type[Row], rows: Table) -> list[Row]:
+def to_rows[Row: tuple](kind: type[Row], rows: Table) -> list[Row]:
     """The rows of a table as NamedTuples. NaN becomes None."""
     return list(map(kind._make, zip(*(as_list(rows[name]) for name in kind._fields))))  # type: ignore[attr-defined]
 

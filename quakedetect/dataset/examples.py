@@ -16,7 +16,7 @@ class LabelledArrival(NamedTuple):
     s: float | None = None
 
     @classmethod
-    def picked(cls, type: str, p: float | None, s: float | None) -> "LabelledArrival":
+    def picked(cls, type: str, p: float | None, s: float | None) -> LabelledArrival:
         """The arrival that spans its picks, of which there must be at least one."""
         times = [time for time in (p, s) if time is not None]
         return cls(type, (times[0], times[-1]), p, s)
@@ -47,7 +47,7 @@ class Example:
     complete: list[Span] = field(default_factory=list)  # no onset but the arrivals': noise to the picker
     unlisted: list[Span] = field(default_factory=list)  # the catalog has nothing here, but the data seem to
 
-    def moved(self, recording: Recording, anchor: float, scale: float, new_anchor: float) -> "Example":
+    def moved(self, recording: Recording, anchor: float, scale: float, new_anchor: float) -> Example:
         """The same labels on another recording, where time t is at new_anchor + (t - anchor) * scale."""
 
         def at(time: float) -> float:
@@ -64,7 +64,7 @@ class Example:
         ]
         return Example(recording, arrivals, all_of(self.quiet), all_of(self.complete))
 
-    def overlaid(self, other: "Example", gain: float) -> "Example":
+    def overlaid(self, other: Example, gain: float) -> Example:
         """This example plus `gain` times another on the same time axis, with the labels of both."""
         recording = replace(
             self.recording,

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,7 +16,6 @@ COPIES_PER_JOB = 100
 _EVENTS_PER_JOB, _NOISES_PER_JOB = 60, 40  # bounds what is sent to a worker
 _NOISE_SHARE = 0.2  # of the copies, so that being altered is no sign of an event
 _HELD_OUT_SHARE = 0.05  # of the copies and simulations: most are better spent on training
-Item = TypeVar("Item")
 
 
 class ExamplePool:
@@ -53,7 +51,7 @@ class ExamplePool:
         """A sample of the held-out recordings, as they were read."""
         return [e for e in self._held_out_events + self._held_out_noise if e.recording.valid.any()]
 
-    def _offer(self, kept: list[Item], item: Item, limit: int) -> None:
+    def _offer[Item](self, kept: list[Item], item: Item, limit: int) -> None:
         """Reservoir sampling: every item offered is equally likely to stay."""
         self._offered[id(kept)] += 1
         if len(kept) < limit:
@@ -86,5 +84,5 @@ class ExamplePool:
             seed = (self._settings.extract.seed, SeedStream.AUGMENTATION, self._n_jobs)
             yield AugmentationJob(source, held_out, size, some_events, some_noises, self._settings, seed)
 
-    def _some(self, items: Sequence[Item], count: int) -> list[Item]:
+    def _some[Item](self, items: Sequence[Item], count: int) -> list[Item]:
         return [items[n] for n in self._rng.permutation(len(items))[:count]]

@@ -50,7 +50,7 @@ def is_data_set(path: Path) -> bool:
     return path.is_dir() and any(path.glob("metadata*.csv")) and any(path.glob("waveforms*.hdf5"))
 
 
-def jobs(folder: Path, settings: Settings, background: bool, only_noise: bool) -> Iterator["TraceJob"]:
+def jobs(folder: Path, settings: Settings, background: bool, only_noise: bool) -> Iterator[TraceJob]:
     """Jobs for all traces of a data set but its test split. The dev split is held out.
 
     With `background`, the time before a P is taken as noise. With `only_noise`, all traces without picks

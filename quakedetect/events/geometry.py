@@ -28,7 +28,7 @@ class Geometry:
     sensor_of_pick: np.ndarray
 
     @classmethod
-    def of(cls, working: Mapping[Site, list[Span]], stations: Stations, picks: Table) -> "Geometry":
+    def of(cls, working: Mapping[Site, list[Span]], stations: Stations, picks: Table) -> Geometry:
         """Each pick is placed at the sensor that made it."""
         spans = {site: (own[0][0], own[-1][1]) for site, own in working.items()}
         placed = {

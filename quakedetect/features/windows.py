@@ -32,7 +32,7 @@ class Layout:
     @classmethod
     def of(
         cls, inner: list[int], repeats: int, reach: float, reference_width: int, reference_start: int
-    ) -> "Layout":
+    ) -> Layout:
         """Bins of the `inner` widths on each side, then doubling every `repeats` out to `reach`."""
         side = list(inner)
         while sum(side) + (width := inner[-1] * 2 ** (1 + (len(side) - len(inner)) // repeats)) / 2 < reach:

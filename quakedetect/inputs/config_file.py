@@ -84,7 +84,7 @@ def _read_yaml(path: Path) -> dict[str, Any]:
                 value = super().construct_object(node, deep)
                 if isinstance(value, float) and not math.isfinite(value):
                     raise ValueError("not a finite number")
-            except (ValueError, LookupError, AttributeError, ArithmeticError):
+            except ValueError, LookupError, AttributeError, ArithmeticError:
                 line = node.start_mark.line + 1
                 raise InputError(f"{path}, line {line}: cannot read {node.value!r:.60}; correct it") from None
             return value
@@ -94,7 +94,7 @@ def _read_yaml(path: Path) -> dict[str, Any]:
     except yaml.YAMLError as error:
         problem = " ".join(str(error).replace(' in "<unicode string>",', " at").split())
         raise InputError(f"{path} is not valid YAML; correct it: {problem}") from None
-    except (RecursionError, TypeError, ValueError, OverflowError):
+    except RecursionError, TypeError, ValueError, OverflowError:
         raise InputError(
             f"{path} is not valid YAML for settings; write it like configs/default.yaml"
         ) from None

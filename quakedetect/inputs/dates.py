@@ -100,7 +100,7 @@ def _read(
                         "where the clocks changed; add its UTC offset"
                     )
             times.append(moment.timestamp() if moment else None)
-        except (ValueError, ArithmeticError, Warning):
+        except ValueError, ArithmeticError, Warning:
             raise row.error(f"cannot read the time {text!r}; write it like 2024-03-01T12:30:05.2") from None
     return times
 
@@ -119,7 +119,7 @@ def _zone(row: Row, heading: Heading | None, settings: LabelSettings) -> tzinfo:
             return timezone(timedelta(hours=_OFFSETS_H[name.upper()]))
         try:
             return ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             raise row.error(
                 f"the time zone {name!r} is unknown; write it like +09:00 or Asia/Tokyo"
             ) from None

@@ -21,7 +21,7 @@ class Response(NamedTuple):
     listed: tuple[tuple[float, float, float], ...] = ()
 
     @classmethod
-    def flat(cls, units: str, counts_per_unit: float = 1.0) -> "Response | None":
+    def flat(cls, units: str, counts_per_unit: float = 1.0) -> Response | None:
         """A response that is flat in units such as M/S; None if those are not of ground motion."""
         plain = re.sub(r"[ *^()]", "", units.upper()).replace("SEC", "S")
         length, _, per = re.sub(r"METERS?|METRES?", "M", plain).partition("/")
@@ -30,7 +30,7 @@ class Response(NamedTuple):
         return cls((0j,) * _DERIVATIVES[per], (), counts_per_unit / _METRES_PER_UNIT[length])
 
     @classmethod
-    def from_json(cls, fields: Sequence[Any]) -> "Response":
+    def from_json(cls, fields: Sequence[Any]) -> Response:
         zeros, poles, gain, listed = Response(*fields)
         roots = (tuple(complex(*pair) for pair in pairs) for pairs in (zeros, poles))  # type: ignore[misc]
         return cls(next(roots), next(roots), gain, tuple(map(tuple, listed)))  # type: ignore[arg-type]

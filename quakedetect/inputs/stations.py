@@ -41,10 +41,10 @@ class Epoch(NamedTuple):
         """Files give 0, 0 for a position that nobody entered, and some formats have none."""
         return bool(self.latitude or self.longitude)
 
-    def unplaced(self) -> "Epoch":
+    def unplaced(self) -> Epoch:
         return self._replace(latitude=0.0, longitude=0.0, elevation_m=0.0)
 
-    def apart_km(self, other: "Epoch") -> float:
+    def apart_km(self, other: Epoch) -> float:
         return float(distance_km(self.latitude, self.longitude, other.latitude, other.longitude))
 
 
@@ -74,7 +74,7 @@ class Stations:
         return json.dumps(self.epochs, default=lambda root: [root.real, root.imag])
 
     @classmethod
-    def from_json(cls, text: str) -> "Stations":
+    def from_json(cls, text: str) -> Stations:
         epochs = (Epoch._make(fields) for fields in json.loads(text))
         return cls(
             epoch._replace(
@@ -93,7 +93,7 @@ class Stations:
             if epoch.start <= (start if end is None else end) and start < epoch.end
         ]
 
-    def only(self, sites: Iterable[Site], start: float, end: float) -> "Stations":
+    def only(self, sites: Iterable[Site], start: float, end: float) -> Stations:
         """The part that concerns some stations in a span, to send to a worker."""
         return Stations(dict.fromkeys(epoch for site in sites for epoch in self.at(site, start, end)))
 

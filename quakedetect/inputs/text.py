@@ -51,7 +51,7 @@ def read_text(path: Path) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    table: "TextTable"
+    table: TextTable
     line: int
     cells: list[str]
 
@@ -136,7 +136,7 @@ class TextTable:
     @classmethod
     def find(
         cls, path: Path, text: str, vocabulary: Vocabulary, renames: Mapping[str, str]
-    ) -> "TextTable | None":
+    ) -> TextTable | None:
         """The table under the line that has the most known headings. None if no line looks like a header."""
         if text.lstrip().startswith("<?xml"):
             return None
@@ -182,7 +182,7 @@ class TextTable:
             and (position in angles or not _MAY_BE_THOUSANDS.fullmatch(match[0]))
         }
 
-    def with_columns(self, columns: dict[str, Heading]) -> "TextTable":
+    def with_columns(self, columns: dict[str, Heading]) -> TextTable:
         """The same rows, with their columns taken otherwise."""
         records = [(row.line, row.cells) for row in self.rows]
         return replace(self, reading=self.reading._replace(columns=columns), records=records)

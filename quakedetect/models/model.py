@@ -32,7 +32,7 @@ class Picker:
     partner_odds: float = 1.0  # of an onset that completes a pair, over a lone one; 1 in version 1 files
     averages_looks: bool = False  # an onset's probability is the mean of several looks, and not the best
 
-    def blended(self, other: "Picker", share: float) -> "Picker":
+    def blended(self, other: Picker, share: float) -> Picker:
         """The picker that is `share` of the way from this one to another of its shape."""
         scales = (
             own + share * (theirs - own) for own, theirs in zip(self.interval_scales, other.interval_scales)

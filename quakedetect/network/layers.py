@@ -48,7 +48,7 @@ class Network:
         rng: np.random.Generator,
         mixture: MixtureHead | None = None,
         dtype: type = np.float32,
-    ) -> "Network":
+    ) -> Network:
         """A network with Gaussian weights and zero biases.
 
         `layers` gives each hidden layer's width and activation. An empty `preference` means no classifier.
@@ -112,14 +112,14 @@ class Network:
         above_noise = self.preference - self.preference[0]
         return np.maximum(probabilities @ (above_noise / above_noise.max()), 0)
 
-    def favouring_noise(self, log_odds: float) -> "Network":
+    def favouring_noise(self, log_odds: float) -> Network:
         """The network that adds `log_odds` to those of noise against every other class."""
         n_classes, bias = len(self.preference), self.biases[-1].copy()
         bias[: self.n_free_rows] -= log_odds / n_classes  # so that the last class moves like the others
         bias[0] += log_odds
         return replace(self, biases=[*self.biases[:-1], bias])
 
-    def blended(self, other: "Network", share: float) -> "Network":
+    def blended(self, other: Network, share: float) -> Network:
         """The network whose weights are `share` of the way from this one's to those of another like it."""
         weights, biases = (
             [own + np.float32(share) * (theirs - own) for own, theirs in zip(*both)]
@@ -127,7 +127,7 @@ class Network:
         )
         return replace(other, weights=weights, biases=biases)
 
-    def with_classes(self, parents: Sequence[int], preference: Sequence[float]) -> "Network":
+    def with_classes(self, parents: Sequence[int], preference: Sequence[float]) -> Network:
         """A classifier whose class j starts as a copy of this one's class `parents[j]`."""
         free = np.column_stack([self.weights[-1], self.biases[-1]])[: self.n_free_rows]
         rows = np.vstack([free, -free.sum(axis=0)])[list(parents)]

@@ -30,13 +30,13 @@ class Bags:
         """The row of each bag's first window (bags,)."""
         return np.cumsum(self.sizes) - self.sizes
 
-    def take(self, chosen: np.ndarray) -> "Bags":
+    def take(self, chosen: np.ndarray) -> Bags:
         """A copy of the bags with these indices, in that order."""
         rows = ragged_range(self.starts[chosen], self.sizes[chosen])
         return Bags(self.windows[rows], self.sizes[chosen], self.labels[chosen], self.targets[rows])
 
     @staticmethod
-    def join(parts: Sequence["Bags"]) -> "Bags":
+    def join(parts: Sequence[Bags]) -> Bags:
         """All the parts' bags, one part after another."""
         columns = zip(*((part.windows, part.sizes, part.labels, part.targets) for part in parts))
         return Bags(*(np.concatenate(column) for column in columns))

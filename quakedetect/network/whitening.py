@@ -19,7 +19,7 @@ class Whitening:
     gains: np.ndarray  # (rank,)
 
     @classmethod
-    def of(cls, windows: np.ndarray, rank: int = 48) -> "Whitening":
+    def of(cls, windows: np.ndarray, rank: int = 48) -> Whitening:
         """Fit to windows (n, features). Up to `rank` directions are shrunk, and none is stretched."""
         variances, directions = np.linalg.eigh(np.cov(windows, rowvar=False, bias=True))
         gains = 1 / np.sqrt(np.maximum(variances[-rank:], 1.0))

@@ -155,7 +155,7 @@ def _rewrites(folder: Path, group: Mapping[str, Plan], written: Mapping[str, Wri
     return rewrites
 
 
-def _new_parts(files: Sequence[_Rewrite], workers: Workers) -> Generator[bytes, None, None]:
+def _new_parts(files: Sequence[_Rewrite], workers: Workers) -> Generator[bytes]:
     """The content of each part that its file did not have before, in the order of the files and plans."""
     wanted = [
         (fetch, file.columns)

@@ -25,7 +25,7 @@ class Diagnosis(msgspec.Struct):
     misfits: list[tuple[int, bool]] = []
 
     @classmethod
-    def of(cls, store: CatalogStore) -> "Diagnosis":
+    def of(cls, store: CatalogStore) -> Diagnosis:
         return msgspec.msgpack.decode(store.note("diagnosis") or b"\x80", type=cls)
 
     def add(self, block: int, result: BlockResult) -> None:

@@ -45,7 +45,7 @@ class Provenance:
         config: Mapping[str, Any],
         station_paths: StationPaths,
         rescan: bool,
-    ) -> "Provenance":
+    ) -> Provenance:
         """Raises InputError where the run would mix results of different models or scan settings."""
         stored = store.settings()
         settings = settings_from(config, base=stored)

@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import islice
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import pebble
 from threadpoolctl import ThreadpoolController
@@ -25,14 +25,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _TASKS_PER_WORKER = 2  # in flight: one running and one waiting
 # The pool polls to notice that it should stop. That costs CPU, so it polls less as it grows older.
 _SHORTEST_POLL_S, _LONGEST_POLL_S, _POLL_SHARE_OF_AGE = 0.02, 0.25, 0.03
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 _worker_function: Callable[[Any], Any]  # set in each worker of a pool
-
-
-def available_cores() -> int:
-    """How many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass
@@ -43,7 +36,7 @@ class Workers:
     scheduler: str | None = None
     _client: Any = None
 
-    def __enter__(self) -> "Workers":
+    def __enter__(self) -> Workers:
         if self.scheduler:
             self._client = _connect(self.scheduler)
         return self
@@ -52,7 +45,7 @@ class Workers:
         if self._client:
             self._client.close()
 
-    def run(
+    def run[Task, Result](
         self, function: Callable[[Task], Result], tasks: Iterable[Task]
     ) -> Iterator[tuple[Task, Result | Exception]]:
         """Yield each task with its result or its failure, as they finish. No failure stops the rest.
@@ -84,7 +77,9 @@ class Workers:
                     else:
                         yield task, cast(Exception, future.exception()) or future.result()
 
-    def run_in_order(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+    def run_in_order[Task, Result](
+        self, function: Callable[[Task], Result], tasks: Iterable[Task]
+    ) -> Iterator[Result]:
         """Yield the results in the tasks' order; raise the first failure."""
         early: dict[int, Any] = {}
         position = 0
@@ -102,7 +97,7 @@ class Workers:
         return max(1, sum(self._client.nthreads().values()) if self._client else self.processes)
 
     @contextmanager
-    def _executor(self, function: Callable[[Task], Any]) -> Iterator[Callable[[Task], Future[Any]]]:
+    def _executor[Task](self, function: Callable[[Task], Any]) -> Iterator[Callable[[Task], Future[Any]]]:
         """Yield a way to submit tasks for `function`. Whatever is unfinished at the end is cancelled."""
         if self._client:
             executor = self._client.get_executor(pure=False)
@@ -132,7 +127,7 @@ class Workers:
             pool.join()
 
 
-def _numbered(function: Callable[[Task], Result], numbered_task: tuple[int, Task]) -> Result:
+def _numbered[Task, Result](function: Callable[[Task], Result], numbered_task: tuple[int, Task]) -> Result:
     return function(numbered_task[1])
 
 
@@ -141,7 +136,7 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _attempt(function: Callable[[Task], Result], task: Task) -> Result | Exception:
+def _attempt[Task, Result](function: Callable[[Task], Result], task: Task) -> Result | Exception:
     try:
         with _thread_pools().limit(limits=1):
             return function(task)
@@ -178,7 +173,7 @@ def _connect(address: str) -> Any:
         raise InputError("--scheduler needs Dask; install quakedetect with its 'cluster' extra") from None
     try:
         return Client(address, set_as_default=False, timeout=10)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise QuakeDetectError(
             f"no Dask scheduler answers at {address}; start one or correct the address"
         ) from None

@@ -26,7 +26,7 @@ class Looks(NamedTuple):
     probabilities: np.ndarray  # (n, 3): of noise, P and S
 
     @classmethod
-    def at(cls, centres: np.ndarray, windows: Windows, network: Network, lowest: float = 0) -> "Looks":
+    def at(cls, centres: np.ndarray, windows: Windows, network: Network, lowest: float = 0) -> Looks:
         """Run the picker at some centres, and keep the windows that score `lowest` or more."""
         hidden, raw = run_batched(network, windows.for_picker, centres)
         probabilities = np.exp(network.log_probabilities(raw))
@@ -49,15 +49,15 @@ class Looks(NamedTuple):
         """The probability of the phase that each look takes its onset for."""
         return self.probabilities[:, 1:].max(axis=1)
 
-    def joined(self, other: "Looks") -> "Looks":
+    def joined(self, other: Looks) -> Looks:
         """These looks and then the others."""
         return Looks(*map(np.concatenate, zip(self, other)))
 
-    def take(self, rows: np.ndarray) -> "Looks":
+    def take(self, rows: np.ndarray) -> Looks:
         """The looks that an array of indices or a mask chooses."""
         return Looks(*(column[rows] for column in self))
 
-    def mean_probability(self, chosen: "Looks") -> np.ndarray:
+    def mean_probability(self, chosen: Looks) -> np.ndarray:
         """For each of the `chosen` looks, the mean probability of its phase in all looks at that onset."""
         order = np.argsort(self.centres)
         centres, sums = (

@@ -31,7 +31,7 @@ class Envelope:
     levels: np.ndarray  # (bins,) of natural-log energy, LOUDNESS_STRIDE frames apart; NaN without data
 
     @classmethod
-    def of(cls, windows: Windows) -> "Envelope":
+    def of(cls, windows: Windows) -> Envelope:
         """The envelope of the recording that `windows` cuts, padded with NaN for `trace`."""
         levels = np.pad(loudness(windows.pyramid), _AFTER + _BEFORE, constant_values=np.nan)
         return cls(windows.pyramid.first_frame - (_AFTER + _BEFORE) * LOUDNESS_STRIDE, levels)

@@ -23,7 +23,7 @@ class Archive:
     source: Source
     damaged_paths: set[str] = field(default_factory=set)  # files whose samples failed to decode
 
-    def within(self, start: float, end: float) -> "Archive":
+    def within(self, start: float, end: float) -> Archive:
         """The part that reaches into a span."""
         holdings = [
             holding._replace(extents=inside) for holding, inside in extents_of(self.holdings, start, end)

@@ -37,7 +37,7 @@ class Content:
 
     @classmethod
     @contextmanager
-    def of_file(cls, path: str) -> Iterator["Content"]:
+    def of_file(cls, path: str) -> Iterator[Content]:
         with open(path, "rb", buffering=0) as file:
             yield cls(file, 0, os.fstat(file.fileno()).st_size, path, is_on_disk=True)
 

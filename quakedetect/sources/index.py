@@ -38,7 +38,7 @@ class Extent(NamedTuple):
     fault: int = 0  # counts into FAULTS
 
     @classmethod
-    def of(cls, segment: Segment, slab: Slab) -> "Extent":
+    def of(cls, segment: Segment, slab: Slab) -> Extent:
         if MIN_RATE_HZ <= segment.rate_hz <= MAX_RATE_HZ:
             return cls(segment.start, segment.end, segment.rate_hz, *slab)
         # A wild rate can stretch one record over years.
@@ -83,7 +83,7 @@ class FileIndex:
         extents: Iterable[tuple[Channel, Extent]],
         problem: str = "",
         sensors: Iterable[Sensor] = (),
-    ) -> "FileIndex":
+    ) -> FileIndex:
         """Sort a file's extents into holdings, by channel and day."""
         days = defaultdict(list)
         latest = time.time() + _WILD_DATE_S
@@ -98,7 +98,7 @@ class FileIndex:
         return cls(path, holdings, problem, sensors=list(sensors) if holdings else [])
 
     @classmethod
-    def joined(cls, path: str, parts: Sequence["FileIndex"]) -> "FileIndex":
+    def joined(cls, path: str, parts: Sequence[FileIndex]) -> FileIndex:
         """One index from those of a file's parts. The first problem stands for them all."""
         problems = list(dict.fromkeys(part.problem for part in parts if part.problem))
         others = f" (and {len(problems) - 1} more problems)" if len(problems) > 1 else ""

@@ -36,7 +36,7 @@ class CatalogStore:
 
     @classmethod
     @contextmanager
-    def in_memory(cls) -> Iterator["CatalogStore"]:
+    def in_memory(cls) -> Iterator[CatalogStore]:
         database = sqlite3.connect(":memory:")
         try:
             lay_out(database)

@@ -49,7 +49,7 @@ class BagStream:
     def __bool__(self) -> bool:
         return bool(self.blocks)
 
-    def __add__(self, other: "BagStream") -> "BagStream":
+    def __add__(self, other: BagStream) -> BagStream:
         return BagStream([*self.blocks, *other.blocks])
 
     @property
@@ -62,11 +62,11 @@ class BagStream:
         """The length of a stored window. The stream must not be empty."""
         return self.blocks[0].windows.shape[1]
 
-    def of_source(self, *sources: int) -> "BagStream":
+    def of_source(self, *sources: int) -> BagStream:
         """The bags that have any of these BagSource values."""
         return BagStream([block for block in self.blocks if block.table["source"][0] in sources])
 
-    def sample(self, n_blocks: int, rng: np.random.Generator) -> "BagStream":
+    def sample(self, n_blocks: int, rng: np.random.Generator) -> BagStream:
         """Up to `n_blocks` blocks drawn at random, in their original order."""
         return BagStream([self.blocks[n] for n in np.sort(rng.permutation(len(self.blocks))[:n_blocks])])
 

@@ -44,7 +44,7 @@ class BagPredictions:
     hop_s: float  # the time that one window stands for
 
     @classmethod
-    def of(cls, network: Network, stream: BagStream, features: FeatureSettings) -> "BagPredictions":
+    def of(cls, network: Network, stream: BagStream, features: FeatureSettings) -> BagPredictions:
         """Run a detector over a stream of bags."""
         parts = [
             np.empty((0, len(network.preference))),

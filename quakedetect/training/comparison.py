@@ -54,12 +54,12 @@ class Trial:
     is_fixed: bool  # it shows what the old model knew, so no gain here makes up for a loss
 
     @classmethod
-    def held_out(cls, parts: Sequence[Records]) -> "Trial":
+    def held_out(cls, parts: Sequence[Records]) -> Trial:
         """The user's own recordings that were kept out of training."""
         return cls("held-out recordings", parts, is_fixed=False)
 
     @classmethod
-    def simulated(cls, count: int, features: FeatureSettings) -> "Trial":
+    def simulated(cls, count: int, features: FeatureSettings) -> Trial:
         """Earthquakes, swarms and disturbances that are the same in every run, and in no replay."""
         firsts = range(0, count, _RECORDS_PER_TASK)
         parts = [

@@ -56,7 +56,7 @@ class Initialisation(Enum):
         return _FINE_TUNING_RATE if self is Initialisation.PRETRAINED else 1
 
     @classmethod
-    def of_detector(cls, start: Model | None, classes: Sequence[str]) -> "Initialisation":
+    def of_detector(cls, start: Model | None, classes: Sequence[str]) -> Initialisation:
         """How a detector of `classes` begins, if `start` is the model to fine-tune."""
         if start is None:
             return cls.RANDOM

@@ -15,7 +15,7 @@ class BlockFilter:
     lead: int  # samples of context before the block
 
     @classmethod
-    def of(cls, kernels: Sequence[tuple[int, np.ndarray]], step: int) -> "BlockFilter":
+    def of(cls, kernels: Sequence[tuple[int, np.ndarray]], step: int) -> BlockFilter:
         """One output per kernel, given as (position of its first tap in the block, taps)."""
         lead = max(0, -min(first for first, _ in kernels))
         context = lead + max(first + len(taps) for first, taps in kernels)

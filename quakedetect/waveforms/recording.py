@@ -60,7 +60,7 @@ class Recording:
             (local >= 0) & (local < self.n_frames) & self.valid.take(local, axis=1, mode="clip").any(axis=0)
         )
 
-    def cut(self, start: float, end: float) -> "Recording":
+    def cut(self, start: float, end: float) -> Recording:
         """The frames that a span in seconds touches. `steps` is copied; `valid` is a view."""
         first = min(max(0, math.floor(start / self.frame_s) - self.first_frame), self.n_frames)
         stop = max(first, math.ceil(end / self.frame_s) - self.first_frame)

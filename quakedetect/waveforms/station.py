@@ -23,7 +23,7 @@ class StationData:
     dips_deg: Mapping[Channel, float] = field(default_factory=dict)
     nodes: Mapping[str, str] = field(default_factory=dict)  # of an array, by location code
 
-    def by_node(self) -> dict[str, "StationData"]:
+    def by_node(self) -> dict[str, StationData]:
         """The data of each node of an array. An ordinary station is one node, with a blank name."""
         holdings = defaultdict(list)
         for holding in self.archive.holdings:

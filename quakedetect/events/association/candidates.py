@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from quakedetect.events.location.locator import Solution
 from quakedetect.events.location.plane_wave import PlaneWave
 from quakedetect.traveltimes import CRUSTAL, FARTHEST_KM, Branch
 
-Fit = TypeVar("Fit", Solution, PlaneWave)
 _FEWEST_STATIONS = 3
 _MOST_ROUNDS = 8
 # Picks are looked for at this many times as many stations as reach to the farthest pick, and these more.
@@ -30,7 +28,7 @@ _LONGEST_LAG_S = 60.0  # of a distant event's later phase
 
 
 @dataclass(frozen=True)
-class Candidate(Generic[Fit]):
+class Candidate[Fit: (Solution, PlaneWave)]:
     neighbourhood: Neighbourhood
     fit: Fit
     picks: np.ndarray  # numbers in the pool, in time order
@@ -59,7 +57,9 @@ class Grower:
         has_stations = len(set(self.pool.site[picks].tolist())) >= _FEWEST_STATIONS
         return has_stations and len(picks) >= fewest and 2 * self.pool.is_strong[picks].sum() >= fewest
 
-    def grow(self, fit: Fit, picks: np.ndarray, fewest: int) -> Candidate[Fit] | None:
+    def grow[Fit: (Solution, PlaneWave)](
+        self, fit: Fit, picks: np.ndarray, fewest: int
+    ) -> Candidate[Fit] | None:
         """From a first fit to some picks. None if fewer than `fewest` picks agree."""
         dropped = np.empty(0, int)  # a pick that is let go is not taken again, so that the rounds end
         for number in range(_MOST_ROUNDS):
@@ -79,7 +79,9 @@ class Grower:
         ratio += _LOG_BRANCH_SHARES[fit.readings.branch] @ _has_two_branches(times[self.pool.site[picks]])
         return Candidate(self.neighbourhood, fit, picks, sites, ratio)
 
-    def _audience(self, fit: Fit, picks: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, Detectability]:
+    def _audience(
+        self, fit: Solution | PlaneWave, picks: np.ndarray, times: np.ndarray
+    ) -> tuple[np.ndarray, Detectability]:
         """The sites to ask, nearest first, and how well the event explains which of them have picks."""
         receivers = self.neighbourhood.site_receivers
         ranges_km = fit.ranges_km(receivers) if isinstance(fit, Solution) else np.hypot(*receivers[:, :2].T)
@@ -99,7 +101,7 @@ class Grower:
 
     def _agreeing(
         self,
-        fit: Fit,
+        fit: Solution | PlaneWave,
         members: np.ndarray,
         dropped: np.ndarray,
         sites: np.ndarray,

@@ -31,7 +31,7 @@ class Neighbourhood:
     locator: Locator
 
     @classmethod
-    def of(cls, row: int, geometry: Geometry, settings: CatalogSettings) -> "Neighbourhood":
+    def of(cls, row: int, geometry: Geometry, settings: CatalogSettings) -> Neighbourhood:
         local_map, east_north_km = geometry.map_around(row)
         travel_times, n_sites = TravelTimes.of(settings.velocity), len(geometry.sites)
         near = neighbours(east_north_km[:n_sites])

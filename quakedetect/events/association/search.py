@@ -74,7 +74,7 @@ class Grid:
     windows_s: np.ndarray  # (rows, chunks, earliest and latest)
 
     @classmethod
-    def of(cls, receivers: np.ndarray, spacing_km: float, locator: Locator) -> "Grid":
+    def of(cls, receivers: np.ndarray, spacing_km: float, locator: Locator) -> Grid:
         """For the sensors of a site and then its neighbours, on a map that is centred on it."""
         sources, cells_km, volumes_km3, branches = _trial_sources(receivers, spacing_km, locator)
         both, is_s = np.repeat(receivers, 2, axis=0), np.arange(2 * len(receivers)) % 2

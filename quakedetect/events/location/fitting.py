@@ -54,7 +54,7 @@ class Prediction(NamedTuple):
     @classmethod
     def of(
         cls, residuals_s: np.ndarray, sigmas_s: np.ndarray, slopes: np.ndarray, covariance: np.ndarray
-    ) -> "Prediction":
+    ) -> Prediction:
         """Add the fit's own uncertainty to `sigmas_s`."""
         return cls(residuals_s, np.sqrt(sigmas_s**2 + ((slopes @ covariance) * slopes).sum(axis=1)))
 

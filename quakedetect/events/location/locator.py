@@ -46,7 +46,7 @@ class Decorrelation(NamedTuple):
     sigmas_s: np.ndarray  # of the rows that result
 
     @classmethod
-    def of(cls, readings: Readings, model_sigmas_s: np.ndarray) -> "Decorrelation":
+    def of(cls, readings: Readings, model_sigmas_s: np.ndarray) -> Decorrelation:
         partners, variances = readings.partners, readings.sigma_s**2 + model_sigmas_s**2
         covariances = (
             model_errors.PHASE_CORRELATION * model_sigmas_s * model_sigmas_s[partners] * (partners >= 0)
@@ -89,7 +89,7 @@ class Locator:
         times = self.travel_times(position_km + _PROBES_KM, readings.receivers, readings.branch)
         return times[0], (times[1:] - times[0]).T / _PROBES_KM[1, 0]
 
-    def locate(self, readings: Readings, start_km: np.ndarray) -> "Solution":
+    def locate(self, readings: Readings, start_km: np.ndarray) -> Solution:
         """The most probable hypocentre near a start of east, north and depth.
 
         A wild pick does not move it.
@@ -213,7 +213,7 @@ class Solution:
         fit = log_density(self.residuals_s, self.sigmas_s).sum() - self.model_misfit / 2
         return float(fit) + log_volume(self.covariance, _N_FREE)
 
-    def is_same_as(self, other: "Solution") -> bool:
+    def is_same_as(self, other: Solution) -> bool:
         """Whether this position lies well within the errors of another."""
         offset_km = self.position_km - other.position_km
         return bool(offset_km @ np.linalg.solve(other.covariance[:3, :3], offset_km) < _SAME_SIGMAS**2)
@@ -237,5 +237,5 @@ class Solution:
         residuals_s = readings.time - travel_s - design[:, 3:] @ self.parameters[3:]
         return Prediction.of(residuals_s, np.hypot(readings.sigma_s, model_sigmas_s), design, self.covariance)
 
-    def refitted(self, readings: Readings) -> "Solution":
+    def refitted(self, readings: Readings) -> Solution:
         return self.locator.locate(readings, self.position_km)

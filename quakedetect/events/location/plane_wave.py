@@ -34,7 +34,7 @@ class PlaneWave:
     sigmas_s: np.ndarray
 
     @classmethod
-    def fitted(cls, readings: Readings) -> "PlaneWave":
+    def fitted(cls, readings: Readings) -> PlaneWave:
         design, times, sigmas_s = _linear(readings, readings.spread_km)
         residuals_s = np.zeros(len(times))
         for _ in range(_N_STEPS):
@@ -73,7 +73,7 @@ class PlaneWave:
         design, times, sigmas_s = _linear(readings, self.readings.spread_km)
         return Prediction.of(times - design @ self.parameters, sigmas_s, design, self.covariance)
 
-    def refitted(self, readings: Readings) -> "PlaneWave":
+    def refitted(self, readings: Readings) -> PlaneWave:
         return self.fitted(readings)
 
 

@@ -40,7 +40,7 @@ class Posterior:
     weights: np.ndarray  # they add up to one
 
     @classmethod
-    def of(cls, rivals: Sequence[tuple[Solution, float]], log_density: LogDensity) -> "Posterior":
+    def of(cls, rivals: Sequence[tuple[Solution, float]], log_density: LogDensity) -> Posterior:
         """From distinct solutions on one map, best first, each with its log odds."""
         log_odds = np.array([odds for _, odds in rivals])
         shares = np.exp(log_odds - np.logaddexp.reduce(log_odds))
