@@ -155,6 +155,8 @@ scan:
 catalog:
   # Layers from the top down, or the name of a model file; null is an average crust and mantle.
   velocity: null
+  # Delays to take off the picks, such as [{station: CI.CCC, p_s: 0.1, s_s: 0.2}].
+  station_terms: []
   # Standard error of the model's travel times, as a share of them.
   travel_time_error: 0.02
   # Deepest hypocentre searched.

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from quakedetect.runtime.executors import Workers
 
 SOME_FILES_UNREAD = 3
+# A run makes millions of tuples and hardly a cycle; at the usual pace the collector takes a tenth.
+_COLLECT_EVERY = 200_000
 log = logging.getLogger("quakedetect")
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _PATH = click.Path(path_type=Path)
@@ -48,6 +50,9 @@ _common = _options(
         "-q", "--quiet", is_flag=True, expose_value=False, callback=_start_logging, help="Log only problems."
     ),
 )
+_processes = click.option(
+    "--workers", type=click.IntRange(1, 1024), metavar="N", help="Processes; by default one per core."
+)
 _reading = _options(
     click.argument("waveforms", nargs=-1, required=True),
     click.option(
@@ -58,10 +63,9 @@ _reading = _options(
     ),
     click.option("--include", multiple=True, metavar="PATTERN", help="Use only these NET.STA.LOC.CHA."),
     click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave out these NET.STA.LOC.CHA."),
-    click.option(
-        "--workers", type=click.IntRange(1, 1024), metavar="N", help="Processes; by default one per core."
-    ),
+    _processes,
 )
+_scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
 _time_range = _options(
     click.option("--start", metavar="T", help="A date, a UTC time, or a span before now such as 2d."),
     click.option("--end", metavar="T", help="Likewise; not included."),
@@ -180,7 +184,7 @@ def train(
     "--model", metavar="MODEL.h5|bundled", help="By default DIR's own copy, or else the bundled model."
 )
 @_time_range
-@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+@_scheduler
 @click.option(
     "--split", type=click.Choice(["none", "day"]), help="Write CSV files per day. DIR remembers this."
 )
@@ -204,8 +208,7 @@ def detect(**given: Any) -> None:
     config = _config(
         given["config"], waveforms__include=given["include"], waveforms__exclude=given["exclude"]
     )
-    # A run makes millions of tuples and hardly a cycle; at the usual pace the collector takes a tenth.
-    gc.set_threshold(200_000)
+    gc.set_threshold(_COLLECT_EVERY)
     from quakedetect.core.times import parse_range
     from quakedetect.pipeline.detect import Request, detect
 
@@ -216,6 +219,46 @@ def detect(**given: Any) -> None:
     request = Request(given["waveforms"], given["output"], config, span=span, **options)
     with _workers(given["workers"], given["scheduler"]) as workers:
         _report_unread(detect(request, workers))
+
+
+@cli.command()
+@click.argument("folder", metavar="DIR", type=_PATH)
+@click.option(
+    "--only",
+    type=click.Choice(["relocate", "adapt", "match"], case_sensitive=False),
+    help="Take just one step.",
+)
+@click.option(
+    "--templates",
+    type=click.IntRange(1, 2000),
+    default=200,
+    metavar="N",
+    help="The most to match; by default 200.",
+)
+@click.option("--undo", is_flag=True, help="Return to the catalog that detect alone makes.")
+@_processes
+@_scheduler
+@_common
+def refine(folder: Path, only: str | None, templates: int, undo: bool, **given: Any) -> None:
+    """Find more events and locate them better, with no labels.
+
+    It adapts the model to the network, fits a velocity model and station terms, relocates by double
+    differences, and matches templates. Later runs of detect apply all this to new data.
+
+    Example: quakedetect refine catalog
+    """
+    if undo and only:
+        raise click.UsageError("--undo takes back every step; leave out --only")
+    config = _config(given["config"])
+    gc.set_threshold(_COLLECT_EVERY)
+    from quakedetect.pipeline.refine import command
+
+    with _workers(given["workers"], given["scheduler"]) as workers:
+        _report_unread(
+            command.undo(folder, config, workers)
+            if undo
+            else command.refine(folder, config, only, templates, workers)
+        )
 
 
 @cli.command()

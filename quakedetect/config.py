@@ -1,6 +1,7 @@
 """Every setting, declared once with its default, range and meaning."""
 
 import zoneinfo
+from collections import Counter
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
@@ -233,6 +234,16 @@ class VelocityLayer(Section, frozen=True):
     vs_gradient_per_s: Annotated[float, Meta(ge=-50, le=50)] = 0.0
 
 
+class StationTerm(Section, frozen=True, omit_defaults=True):
+    """How much later than the velocity model says the waves reach one station."""
+
+    station: str  # NET.STA, or NET.STA.LOC for a node of an array
+    p_s: Annotated[float, Meta(ge=-100, le=100)]
+    s_s: Annotated[float, Meta(ge=-100, le=100)]
+    # Where the station was taken to be. If the metadata put it elsewhere, the term is not used.
+    position: tuple[float, float] | None = None
+
+
 class CatalogSettings(Section, frozen=True):
     """How picks and triggers become events."""
 
@@ -240,6 +251,10 @@ class CatalogSettings(Section, frozen=True):
         Annotated[tuple[VelocityLayer, ...], Meta(min_length=1, max_length=1000)] | None,
         _about("Layers from the top down, or the name of a model file; null is an average crust and mantle."),
     ] = None
+    station_terms: Annotated[
+        tuple[StationTerm, ...],
+        _about("Delays to take off the picks, such as [{station: CI.CCC, p_s: 0.1, s_s: 0.2}]."),
+    ] = ()
     travel_time_error: Annotated[
         float, _about("Standard error of the model's travel times, as a share of them.", ge=0, le=0.5)
     ] = 0.02
@@ -263,6 +278,9 @@ class CatalogSettings(Section, frozen=True):
     ] = "counts"
 
     def __post_init__(self) -> None:
+        names = Counter(term.station.upper() for term in self.station_terms)
+        if twice := [name for name, count in names.items() if count > 1]:
+            raise ValueError(f"station_terms lists {twice[0]} twice; keep one")
         layers = self.velocity or ()
         if any(upper.top_km >= lower.top_km for upper, lower in pairwise(layers)):
             raise ValueError("list the velocity layers from the top down, each below the one before")

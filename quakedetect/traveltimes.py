@@ -72,7 +72,16 @@ class TravelTimes:
 
         Sources are east, north and depth.
         """
-        return _interpolate(self._table, sources_km, receivers, branches)
+        return _interpolate(self._table, sources_km, receivers, branches, False)
+
+    def along(
+        self, distances_km: np.ndarray, depths_km: np.ndarray, elevations_km: np.ndarray, branches: np.ndarray
+    ) -> np.ndarray:
+        """Seconds along rays that each have a source and a sensor of their own."""
+        zeros = np.zeros(len(distances_km))
+        receivers = self.receivers(np.column_stack([distances_km, zeros]), elevations_km)
+        sources_km = np.column_stack([zeros, zeros, depths_km])
+        return _interpolate(self._table, sources_km, receivers, branches, True)[:, 0]
 
     def p_and_s(self, distance_km: float, depth_km: float, elevation_km: float = 0.0) -> tuple[float, float]:
         """The times of the first P and the first S at one sensor."""
@@ -148,9 +157,10 @@ def _arrivals(
 
 @compiled
 def _interpolate(
-    table: np.ndarray, sources_km: np.ndarray, receivers: np.ndarray, branches: np.ndarray
+    table: np.ndarray, sources_km: np.ndarray, receivers: np.ndarray, branches: np.ndarray, in_pairs: bool
 ) -> np.ndarray:
-    times = np.empty((len(sources_km), len(receivers)))
+    """From each source to every receiver or, `in_pairs`, to that of its own row alone."""
+    times = np.empty((len(sources_km), 1 if in_pairs else len(receivers)))
     for source in range(len(sources_km)):
         east_km, north_km, depth_km = sources_km[source, 0], sources_km[source, 1], sources_km[source, 2]
         level = min(
@@ -158,7 +168,8 @@ def _interpolate(
             _N_LEVELS - 1.001,
         )
         row = int(level)
-        for number in range(len(receivers)):
+        for place in range(times.shape[1]):
+            number = source if in_pairs else place
             squared_km = (receivers[number, 0] - east_km) ** 2 + (receivers[number, 1] - north_km) ** 2
             node = min(_NODES_PER_ROOT_KM * math.sqrt(math.sqrt(squared_km)), table.shape[3] - 1.001)
             column, sheet, branch, slowness = int(node), int(receivers[number, 3]), branches[number], 0.0
@@ -170,5 +181,5 @@ def _interpolate(
                     )
                     weight = abs(1 - up - (receivers[number, 3] - sheet)) * abs(1 - down - (level - row))
                     slowness += weight * (near + (node - column) * (far - near))
-            times[source, number] = slowness * math.sqrt(squared_km + (depth_km - receivers[number, 2]) ** 2)
+            times[source, place] = slowness * math.sqrt(squared_km + (depth_km - receivers[number, 2]) ** 2)
     return times

@@ -12,7 +12,8 @@ from quakedetect.core.spans import DAY_S, Span
 BLOCK_S = 1200.0
 BLOCK_PADDING_S = 300.0  # longer than the waves of an event take to cross the stations that pick it
 LONGEST_EVENT_S = DAY_S  # tremor that goes on for longer is cut
-_SIGMAS_PER_MAD = 1.4826
+MATCH = "match"  # the `found_by` of an event that a template found
+SIGMAS_PER_MAD = 1.4826
 
 
 def padded(first_block: int, last_block: int) -> Span:
@@ -54,6 +55,9 @@ class Origin(NamedTuple):
     distance_low_km: float | None = None
     distance_high_km: float | None = None
     flags: str = ""  # words that warn, with spaces between
+    # Against the events beside it, when it was located relative to them.
+    relative_horizontal_error_km: float | None = None
+    relative_depth_error_km: float | None = None
 
 
 class StationMagnitude(NamedTuple):
@@ -75,7 +79,7 @@ def network_magnitude(readings: Sequence[StationMagnitude]) -> tuple[float, floa
     """The median of some stations' magnitudes and, from two up, their robust standard deviation."""
     sizes = [reading.magnitude or 0 for reading in readings]
     middle = median(sizes)
-    spread = _SIGMAS_PER_MAD * median(abs(size - middle) for size in sizes)
+    spread = SIGMAS_PER_MAD * median(abs(size - middle) for size in sizes)
     return round(middle, 2), round(spread, 2) if len(sizes) > 1 else None
 
 

@@ -27,6 +27,29 @@ def distance_km(latitude: Any, longitude: Any, to_latitude: Any, to_longitude: A
     return 2 * EARTH_RADIUS_KM * np.arcsin(np.minimum(chord / 2, 1))
 
 
+def azimuth_rad(latitude: Any, longitude: Any, to_latitude: Any, to_longitude: Any) -> np.ndarray:
+    """The direction in which the great circle sets out, clockwise from north."""
+    phi, to_phi, turn = np.radians(latitude), np.radians(to_latitude), np.radians(to_longitude - longitude)
+    north = np.cos(phi) * np.sin(to_phi) - np.sin(phi) * np.cos(to_phi) * np.cos(turn)
+    return np.arctan2(np.cos(to_phi) * np.sin(turn), north)
+
+
+def cartesian_km(latitude: Any, longitude: Any, depth_km: Any) -> np.ndarray:
+    """Positions (..., 3) from the Earth's centre."""
+    return _unit_vectors(latitude, longitude) * (EARTH_RADIUS_KM - np.asarray(depth_km))[..., None]
+
+
+def displaced(latitudes: np.ndarray, longitudes: np.ndarray, east_north_km: np.ndarray) -> np.ndarray:
+    """Latitudes and longitudes (n, 2) after short steps east and north."""
+    east, north = east_north_km.T[..., None] / EARTH_RADIUS_KM
+    x, y, z = (
+        _unit_vectors(latitudes, longitudes)
+        + east * _unit_vectors(0 * latitudes, longitudes + 90)
+        + north * _unit_vectors(latitudes + 90, longitudes)
+    ).T
+    return np.degrees(np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]))
+
+
 @dataclass(frozen=True)
 class LocalMap:
     """The azimuthal equidistant projection, in km east and north of its centre."""

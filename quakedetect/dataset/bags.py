@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quakedetect.config import ExtractSettings, FeatureSettings, Settings
-from quakedetect.core.spans import contains
+from quakedetect.core.spans import Span, contains
 from quakedetect.dataset.examples import Example, LabelledArrival
 from quakedetect.dataset.visibility import visible_part
 from quakedetect.features.onsets import rises
@@ -24,6 +24,7 @@ _BAG_HOPS_AFTER_ONSET = 1.5  # with half a hop before it, a pick's detector bag 
 _ONSET_REACH_FRAMES = 5.5  # windows this near an onset belong to it
 _ONSET_GUARD_FRAMES = 7.5  # and those this far from it are noise
 _INNER_FRAMES = 1.5  # windows this near an onset are on it; as near the end of its reach, at its edge
+_LOOSE_HOP_FRAMES = 2  # so that one window of a loose bag is on its onset
 _NEEDED_FRAMES = (-4, 3)  # an onset needs data here too, so that the end of a gap is none
 # How much of the picker's noise is taken, so that onsets are not swamped by it.
 _MINUTE_FRAMES = 640  # roughly, at 100 Hz
@@ -72,10 +73,22 @@ class BagGroup:
         plan = _onset_plan(windows, example, arrivals, rng) + _picker_noise_plan(
             windows, example, complete, rng
         )
-        self.picker += _cut(
-            lambda at: np.hstack([windows.for_picker(at), windows.for_scout(at)]), plan, features
-        )
+        self._add_for_picker(windows, plan)
         return windows
+
+    def add_loose(self, windows: Windows, spans: Iterable[tuple[str, Span]]) -> None:
+        """A picker's bag for each phase or noise that is somewhere in a span, of the windows all through it."""
+        recording, plans = windows.recording, []
+        for label, span in spans:
+            first, last = (round(time / recording.frame_s) for time in span)
+            centres = np.arange(first, last + 1, _LOOSE_HOP_FRAMES)
+            plans += [_BagPlan(label, centres)] if recording.has_data(centres).all() else []
+        self._add_for_picker(windows, plans)
+
+    def _add_for_picker(self, windows: Windows, plans: Sequence[_BagPlan]) -> None:
+        self.picker += _cut(
+            lambda at: np.hstack([windows.for_picker(at), windows.for_scout(at)]), plans, windows.settings
+        )
 
 
 class _BagPlan(NamedTuple):

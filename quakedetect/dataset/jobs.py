@@ -66,7 +66,7 @@ class JobResult:
         return any(group.detector or group.picker for group in self.groups)
 
 
-def _read(data: StationData, span: Span, margin_s: float, rate_hz: int) -> Recording | None:
+def read_best(data: StationData, span: Span, margin_s: float, rate_hz: int) -> Recording | None:
     """The best instrument that has data in a span, with a margin on each side."""
     start, end = span
     recordings = data.recordings(start - margin_s, end + margin_s, rate_hz)
@@ -164,7 +164,7 @@ class EventJob:
 
     def _read(self, observation: Observation) -> Example | None:
         features = self.settings.features
-        read = partial(_read, observation.data, observation.arrival.span, margin_s(features))
+        read = partial(read_best, observation.data, observation.arrival.span, margin_s(features))
         if (recording := read(features.sampling_rate_hz)) is None:
             return None
         example = Example(recording, [observation.arrival], observation.quiet, observation.complete)
@@ -223,7 +223,7 @@ class NoiseJob:
     def __call__(self) -> JobResult:
         rng, result, features = np.random.default_rng(self.seed), JobResult(), self.settings.features
         span = (self.parts[0].start, self.parts[-1].end)
-        read = partial(_read, self.data, span, margin_s(features))
+        read = partial(read_best, self.data, span, margin_s(features))
         recording = read(features.sampling_rate_hz)
         result.damaged_paths = self.data.archive.damaged_paths
         if recording is None:

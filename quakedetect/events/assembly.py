@@ -23,6 +23,7 @@ from quakedetect.events.geometry import Geometry
 from quakedetect.events.magnitude.ground_motion import Obstacle
 from quakedetect.events.magnitude.sizing import Passage, Sizer, Sizing
 from quakedetect.events.origins import Earthquake, earthquake
+from quakedetect.events.station_terms import StationTerms
 from quakedetect.inputs.stations import Stations
 from quakedetect.traveltimes import Branch
 
@@ -66,7 +67,7 @@ class Block:
 
     def result(self) -> BlockResult:
         start, end = self.number * BLOCK_S, (self.number + 1) * BLOCK_S
-        geometry = Geometry.of(self.working, self.stations, self.picks)
+        geometry = Geometry.of(self.working, self.stations, self.picks, StationTerms(self.settings))
         result = BlockResult(could_locate=len(geometry.sites) > 3)
         found, pool = self._associate(geometry, start)
         detections = all_detections(self.picks, self.triggers, self.traits.has_picker, self.traits.hop_s)
@@ -110,7 +111,7 @@ class Block:
         pool = PickPool(self.picks, geometry, epoch=start)
         span = (_RIVALS_AFTER_S - BLOCK_PADDING_S, BLOCK_S + _RIVALS_AFTER_S)
         associations = Associator(pool, geometry, self.settings, span).events()
-        return [earthquake(association, pool, self.picks) for association in associations], pool
+        return [earthquake(association, pool, geometry, self.picks) for association in associations], pool
 
     def _associated(self, found: Earthquake, detections: Sequence[Detection]) -> Event:
         onsets = {pick.site: pick.time for pick in reversed(found.picks)}

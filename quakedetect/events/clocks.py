@@ -26,13 +26,18 @@ class Lags(NamedTuple):
     lags_s: list[float]
 
 
+def usual_lag_s(travel_s: float) -> float:
+    """How late the ground alone can make a P."""
+    return _USUAL_LAG_S + _USUAL_LAG_SHARE * travel_s
+
+
 def lags(event: Earthquake, pool: PickPool, geometry: Geometry) -> Iterator[Lags]:
     """At each working station that is no further than the event's own picks, or not much."""
     picked = {pick.site for pick in event.picks}
     if not event.is_located or len(picked) < _FEWEST_STATIONS:
         return
     p_residuals_s = {a.site: a.residual_s or 0.0 for a in event.arrivals if a.phase == "P"}
-    p_times = event.times[:, Branch.P]
+    p_times = event.times[:, Branch.P] - geometry.delays_s[:, 0]  # as the pool has them
     reach_km = 1.5 * event.ranges_km[[geometry.rows[site] for site in picked]].max()
     near = pool.between(
         event.origin.time - pool.epoch - _LONGEST_LAG_S,
@@ -46,7 +51,7 @@ def lags(event: Earthquake, pool: PickPool, geometry: Geometry) -> Iterator[Lags
             if site in p_residuals_s
             else (pool.time[near[pool.site[near] == row]] + pool.epoch - p_times[row]).tolist()
         )
-        usual_s = _USUAL_LAG_S + _USUAL_LAG_SHARE * (p_times[row] - event.origin.time)
+        usual_s = usual_lag_s(p_times[row] - event.origin.time)
         yield Lags(site, [round(lag, 2) for lag in found if usual_s < abs(lag) < _LONGEST_LAG_S])
 
 

@@ -10,6 +10,7 @@ from quakedetect.core.codes import Channel, Site
 from quakedetect.core.geography import LocalMap
 from quakedetect.core.spans import Span
 from quakedetect.core.tables import Table
+from quakedetect.events.station_terms import StationTerms
 from quakedetect.inputs.stations import Stations
 
 REACH_KM = 600.0  # stations further apart than this seldom pick the same event, unless it is distant
@@ -26,9 +27,12 @@ class Geometry:
     working: np.ndarray  # rows of a site's row, and the start and end of a span in which it was scanned
     site_of_pick: np.ndarray  # -1 without coordinates
     sensor_of_pick: np.ndarray
+    delays_s: np.ndarray  # (sites, P and S): the station terms
 
     @classmethod
-    def of(cls, working: Mapping[Site, list[Span]], stations: Stations, picks: Table) -> Geometry:
+    def of(
+        cls, working: Mapping[Site, list[Span]], stations: Stations, picks: Table, terms: StationTerms
+    ) -> Geometry:
         """Each pick is placed at the sensor that made it."""
         spans = {site: (own[0][0], own[-1][1]) for site, own in working.items()}
         placed = {
@@ -57,6 +61,7 @@ class Geometry:
             np.reshape([(row, *span) for site, row in rows.items() for span in working[site]], (-1, 3)),
             np.array(site_rows, int)[channel_of_pick],
             len(placed) + channel_of_pick,
+            np.reshape([terms.delays_s(site, place) for site, place in placed.items()], (-1, 2)),
         )
 
     @cached_property

@@ -11,6 +11,7 @@ from quakedetect.core.records import Pick
 from quakedetect.core.tables import Table, to_rows
 from quakedetect.events.association.associator import Association
 from quakedetect.events.association.pick_pool import PickPool
+from quakedetect.events.geometry import Geometry
 from quakedetect.events.location.locator import Solution
 from quakedetect.events.location.posterior import Posterior
 from quakedetect.traveltimes import Branch
@@ -30,7 +31,7 @@ class Earthquake:
     """An event that association found. Arrays have a row for each site of the geometry."""
 
     origin: Origin
-    picks: list[Pick]  # in time order
+    picks: list[Pick]  # in time order, but for the station terms
     arrivals: list[Arrival]
     times: np.ndarray  # (sites, branches): predicted; infinite at sites that are too far to have felt it
     ranges_km: np.ndarray  # hypocentral; NaN if it is not located
@@ -44,7 +45,7 @@ class Earthquake:
         return DISTANT in self.origin.flags
 
 
-def earthquake(association: Association, pool: PickPool, picks: Table) -> Earthquake:
+def earthquake(association: Association, pool: PickPool, geometry: Geometry, picks: Table) -> Earthquake:
     """Locate an association if its picks allow it. `picks` is the table that the pool was made from."""
     candidate, fit = association.candidate, association.candidate.fit
     neighbourhood, own = candidate.neighbourhood, to_rows(Pick, picks[pool.rows[candidate.picks]])
@@ -56,11 +57,14 @@ def earthquake(association: Association, pool: PickPool, picks: Table) -> Earthq
         located = _located(posterior, neighbourhood.map, pool.epoch, own)
         if located:
             (origin, arrivals), ranges_km = located, fit.ranges_km(neighbourhood.site_receivers)
+            if geometry.delays_s[pool.site[candidate.picks]].any():
+                origin = origin._replace(located_by="joint")
     if isinstance(fit, Solution) and origin.latitude is None:
         is_distant |= fit.is_far
     times = np.full((neighbourhood.n_sites, len(Branch)), np.inf)
     receivers = neighbourhood.receivers[candidate.sites]
     times[candidate.sites] = pool.epoch + fit.arrival_times(receivers)
+    times += np.tile(geometry.delays_s, 2)
     return Earthquake(
         origin._replace(flags=DISTANT) if is_distant else origin, own, arrivals, times, ranges_km
     )

@@ -33,7 +33,14 @@ from quakedetect.outputs.tables import (
 from quakedetect.runtime.executors import Workers
 from quakedetect.runtime.files import remove_partials, replacing, stamp_of
 from quakedetect.store.catalog import CatalogStore
-from quakedetect.store.database import JOURNAL_FILES, LOCK_FILE, MODEL_FILE, STATE_FILE
+from quakedetect.store.database import (
+    ADAPTED_FILE,
+    CALIBRATION_FILE,
+    JOURNAL_FILES,
+    LOCK_FILE,
+    MODEL_FILE,
+    STATE_FILE,
+)
 from quakedetect.store.outputs import Part, Written
 
 DAYS_FOLDER = "days"
@@ -72,7 +79,7 @@ def csv_files_in(folder: Path) -> Iterator[Path]:
 
 def refuse_catalog_name(folder: Path, output: Path) -> None:
     """Raise InputError if another command's output would take the place of one of the catalog's files."""
-    own = (*COLUMNS, STATE_FILE, *JOURNAL_FILES, LOCK_FILE, MODEL_FILE)
+    own = (*COLUMNS, STATE_FILE, *JOURNAL_FILES, LOCK_FILE, MODEL_FILE, CALIBRATION_FILE, ADAPTED_FILE)
     if output.name in own and folder.resolve() in output.resolve().parents:
         raise InputError(f"-o {output} is one of the catalog's own files; choose another name")
 
@@ -94,7 +101,7 @@ def write_csv_files(store: CatalogStore, folder: Path, split: str | None, worker
         for group in rewrites:
             for name, record in _replace(group, new_parts).items():
                 store.outputs.record(name, record)
-        obsolete = written.keys() - {MODEL_FILE, *wanted}
+        obsolete = written.keys() - {MODEL_FILE, CALIBRATION_FILE, ADAPTED_FILE, *wanted}
         for name in obsolete:
             _remove(folder, name)
         store.outputs.release(obsolete)

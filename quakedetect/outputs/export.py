@@ -113,11 +113,12 @@ def _nonlinloc(store: CatalogStore, span: Span) -> Iterator[str]:
 
 
 def _gamma(store: CatalogStore, span: Span) -> Iterator[str]:
-    """Every pick, claimed or not, since GaMMA does its own association. It names a sensor NET.STA.LOC.HH."""
+    """The model's picks, claimed or not, as GaMMA does its own association. A sensor is NET.STA.LOC.HH."""
     log.info('the amplitudes are blank, so set config["use_amplitude"] = False in GaMMA')
     yield "station_id,phase_time,phase_type,phase_score,phase_amplitude\n"
     for start, end in days_of(store, span):
         picks = pick_table(store, start, end)
+        picks = picks[np.isnan(picks["correlation"])]
         codes = picks[["network", "station", "location", "channel"]].tolist()
         columns = {
             "station_id": np.array([".".join(code)[:-1] for code in codes], str),

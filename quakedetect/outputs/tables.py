@@ -1,19 +1,22 @@
 """The three tables that users see, from which every output is made. Times are seconds since 1970."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from quakedetect.core.codes import Channel, Site
-from quakedetect.core.events import BLOCK_PADDING_S, BLOCK_S
-from quakedetect.core.records import Coverage
-from quakedetect.core.spans import DAY_S, Span, intersect, subtract, union
-from quakedetect.core.tables import PackedTable, Table, columns_of, from_rows, table
+from quakedetect.core.events import BLOCK_PADDING_S, BLOCK_S, MATCH
+from quakedetect.core.matches import MatchPick
+from quakedetect.core.records import Coverage, Pick
+from quakedetect.core.spans import DAY_S, Span, contains, intersect, subtract, union
+from quakedetect.core.tables import PackedTable, Table, columns_of, from_rows, in_order, stacked, table
 from quakedetect.store.catalog import CatalogStore
-from quakedetect.store.picks import SEAM_S
+from quakedetect.store.picks import SAME_PICK_S, SEAM_S
 
 EVENT_COLUMNS = (
     *("event_id", "time", "end_time", "type", "probability", "n_stations"),
@@ -21,11 +24,12 @@ EVENT_COLUMNS = (
     *("horizontal_error_km", "minor_error_km", "error_azimuth_deg", "depth_error_km", "time_error_s"),
     *("rms_s", "azimuthal_gap_deg", "distance_km", "distance_low_km", "distance_high_km"),
     *("found_by", "located_by", "flags", "magnitude_error", "n_magnitude_stations", "moment_magnitude"),
+    *("relative_horizontal_error_km", "relative_depth_error_km"),
 )
 _FIT_COLUMNS = ("residual_s", "distance_km", "azimuth_deg")
 PICK_COLUMNS = (
     *("event_id", "network", "station", "location", "channel", "phase", "time", "probability"),
-    *("lower_s", "upper_s", "s_minus_p_low_s", "s_minus_p_high_s", *_FIT_COLUMNS),
+    *("lower_s", "upper_s", "s_minus_p_low_s", "s_minus_p_high_s", *_FIT_COLUMNS, "correlation"),
 )
 TIME_COLUMNS = ("time", "end_time", "start", "end")
 NO_DATA, NOT_YET = "no data", "not scanned yet"
@@ -59,17 +63,53 @@ def pick_table(store: CatalogStore, start: float, end: float) -> Table:
 def packed_pick_table(store: CatalogStore, start: float, end: float) -> PackedTable:
     """What `pick_table` gives, for a worker to unpack."""
     arrivals = store.events.packed_arrivals(start - BLOCK_S, end + BLOCK_PADDING_S)
-    return partial(_listed_picks, store.scans.packed_picks(start, end), arrivals)
+    carried = [
+        pick
+        for match in store.refinement.matches(start - BLOCK_PADDING_S, end + BLOCK_PADDING_S)
+        for pick in match.picks
+        if match.is_accepted and pick.is_clear and start <= pick.time < end
+    ]
+    return partial(_listed_picks, store.scans.packed_picks(start, end), carried, arrivals)
 
 
-def _listed_picks(packed_picks: PackedTable, packed_arrivals: PackedTable) -> Table:
-    picks, arrivals = packed_picks(), packed_arrivals()
-    columns = columns_of(picks)
+def _listed_picks(
+    packed_picks: PackedTable, carried: Sequence[MatchPick], packed_arrivals: PackedTable
+) -> Table:
+    """A correlation pick is listed only if it serves an event, and then in place of the model's beside it."""
+    arrivals = packed_arrivals()
+    picks = _with_arrivals(packed_picks(), arrivals, correlation=np.nan)
+    picks = picks[(picks["event_id"] != "") | ~picks["is_weak"]]
+    if not carried:
+        return picks
+    rows = [
+        Pick(*own.channel, own.phase, own.time, math.nan, own.half_width_s, own.half_width_s, node=own.node)
+        for own in carried
+    ]
+    matched = _with_arrivals(from_rows(Pick, rows), arrivals, [own.correlation for own in carried])
+    matched = matched[np.isin(matched["event_id"], arrivals["event_id"][arrivals["found_by"] == MATCH])]
+    is_spare = (picks["event_id"] == "") | np.isin(picks["event_id"], matched["event_id"])
+    picks = picks[~(is_spare & _is_beside(picks, matched))]
+    return in_order(stacked([picks, matched]), "time", "network", "station", "phase")
+
+
+def _is_beside(picks: Table, others: Table) -> np.ndarray:
+    """Whether each pick has one of the others, of its site and phase, so near that they are one onset."""
+    names = [*Site._fields, "phase"]
+    slots = np.unique(stacked([picks[names], others[names]]), return_inverse=True)[1]
+    times = np.append(picks["time"], others["time"])
+    keys = times + slots * (np.ptp(times) + 2 * SAME_PICK_S) if len(times) else times
+    return contains(
+        [(key - SAME_PICK_S, key + SAME_PICK_S) for key in keys[len(picks) :]], keys[: len(picks)]
+    )
+
+
+def _with_arrivals(picks: Table, arrivals: Table, correlation: ArrayLike) -> Table:
+    columns = columns_of(picks) | {"correlation": np.asarray(correlation)}
     columns["first_time_ms"] = np.rint((picks["time"] - picks["moved_s"]) * 1000).astype(np.int64)
     rows = _serving(columns, columns_of(arrivals))
     blanks = {"event_id": ""} | dict.fromkeys(_FIT_COLUMNS, np.nan)
     columns |= {name: np.append(arrivals[name], blank)[rows] for name, blank in blanks.items()}
-    return table(columns)[(rows >= 0) | ~picks["is_weak"]]
+    return table(columns)
 
 
 def _serving(picks: Mapping[str, np.ndarray], arrivals: Mapping[str, np.ndarray]) -> np.ndarray:

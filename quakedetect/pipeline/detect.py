@@ -14,6 +14,7 @@ from quakedetect.pipeline.event_stage import EventSummary, make_events
 from quakedetect.pipeline.header_stations import adopt_header_stations
 from quakedetect.pipeline.indexing import IndexedArchive
 from quakedetect.pipeline.provenance import Provenance
+from quakedetect.pipeline.refinement_stage import apply_refinement, refined, write_learnt_files
 from quakedetect.pipeline.scan_stage import ScanSummary, has_work, scan
 from quakedetect.runtime.executors import Workers
 from quakedetect.runtime.progress import log, some
@@ -57,18 +58,19 @@ def detect(request: Request, workers: Workers) -> list[str]:
             raise no_waveforms(request.waveforms, archive.problems, request.span != ALL_TIME)
         run.adopt(request.rescan, request.remake_events)
         archive.forget(request.forget)
-        context = replace(
-            context, stations=adopt_header_stations(store, run.stations, run.settings.waveforms)
-        )
+        stations = adopt_header_stations(store, run.stations, run.settings.waveforms)
+        context = refined(replace(context, stations=stations))
         scanned = scan(context, request.span)
         events = make_events(context)
+        n_matched = apply_refinement(context)
         write_csv_files(store, folder, request.split, workers)
+        write_learnt_files(store, folder)
         if request.rescan and (scanned.kept_earlier_results or store.files.pending()):
             log.warning(
                 "results of the earlier model and settings remain where data have left the archive "
                 "or are outside --start and --end"
             )
-    _summarise(scanned, events, folder)
+    _summarise(scanned, events, n_matched, folder)
     return list(dict.fromkeys(archive.problems + scanned.problems + scanned.unusable_stations))
 
 
@@ -83,7 +85,7 @@ def _check_folder(folder: Path) -> None:
         )
 
 
-def _summarise(scanned: ScanSummary, events: EventSummary, folder: Path) -> None:
+def _summarise(scanned: ScanSummary, events: EventSummary, n_matched: int, folder: Path) -> None:
     if scanned.dead_channels:
         names = some(sorted(map(str, scanned.dead_channels)))
         log.warning("only digitiser noise on %s, so another sensor was scanned; check the sensor", names)
@@ -92,5 +94,7 @@ def _summarise(scanned: ScanSummary, events: EventSummary, folder: Path) -> None
     if scanned.scanned_s or events.n_events:
         counts = (scanned.scanned_s / 3600, scanned.n_picks, events.n_events, events.n_located, folder)
         log.info("scanned %.1f station-hours: %d picks, %d events (%d located) in %s", *counts)
+        if n_matched:
+            log.info("the templates found %d events there", n_matched)
     else:
         log.info("nothing new for %s", folder)

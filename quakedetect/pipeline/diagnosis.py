@@ -10,6 +10,7 @@ import msgspec
 from quakedetect.events.assembly import BlockResult
 from quakedetect.events.clocks import KEPT_EVENTS, clock_error_s
 from quakedetect.events.origins import DISTANT, POOR_FIT
+from quakedetect.refining.relocation.calibration import Calibration
 from quakedetect.runtime.progress import log
 from quakedetect.store.catalog import CatalogStore
 
@@ -44,13 +45,21 @@ class Diagnosis(msgspec.Struct):
         ]
         self.misfits = _latest(self.misfits, block, fits, _KEPT_FITS)
 
-    def conclude(self, store: CatalogStore) -> None:
-        """Keep the evidence and what it shows, and warn of whatever was not known before."""
-        findings = {
-            site: f"the picks of {site} are {abs(lag_s)} s {'late' if lag_s > 0 else 'early'} "
-            "for the located events; check its clock and its coordinates"
+    def clock_errors_s(self) -> dict[str, float]:
+        """By station, the lags on which many of its recent events agree."""
+        return {
+            site: lag_s
             for site, own in sorted(self.lags_s.items())
             if (lag_s := clock_error_s([lags_s for _, lags_s in own]))
+        }
+
+    def conclude(self, store: CatalogStore) -> None:
+        """Keep the evidence and what it shows, and warn of whatever was not known before."""
+        calibration = store.refinement.get(Calibration)
+        findings = (calibration.findings if calibration else {}) | {
+            site: f"the picks of {site} are {abs(lag_s)} s {'late' if lag_s > 0 else 'early'} "
+            "for the located events; check its clock and its coordinates"
+            for site, lag_s in self.clock_errors_s().items()
         }
         n_misfits = sum(is_misfit for _, is_misfit in self.misfits)
         if n_misfits >= max(_FEWEST_MISFITS, _MISFIT_SHARE * len(self.misfits)):

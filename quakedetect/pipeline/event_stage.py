@@ -18,6 +18,7 @@ from quakedetect.events.magnitude.sizing import Sizer
 from quakedetect.pipeline.context import Context
 from quakedetect.pipeline.diagnosis import Diagnosis
 from quakedetect.runtime.progress import log, progress, some
+from quakedetect.store.refinement import Task
 
 # A job of many blocks reads each page of picks once. Its size is in blocks times stations.
 _JOB_SIZE, _FEWEST_JOBS_PER_WORKER = 300, 2
@@ -44,6 +45,7 @@ def make_events(context: Context) -> EventSummary:
                     f"could not make the events from {start} ({results!r}); run again to retry"
                 ) from results
             with store.transaction():
+                store.refinement.ask(Task.RELATE, job.blocks)
                 for block, result in zip(job.blocks, results):
                     store.events.replace(block, result.events)
                     diagnosis.add(block, result)
@@ -84,7 +86,7 @@ def _jobs(context: Context, blocks: Sequence[int]) -> Iterator[EventJob]:
         n_stations = len(_working(context, *padded(blocks[first], blocks[first])))
         longest = max(1, min(fair_share, _JOB_SIZE // max(n_stations, 1), len(blocks) - first))
         length = next(n for n in range(longest, 0, -1) if blocks[first + n - 1] == blocks[first] + n - 1)
-        yield _job(context, range(blocks[first], blocks[first] + length))
+        yield event_job(context, range(blocks[first], blocks[first] + length))
         first += length
 
 
@@ -102,7 +104,8 @@ def _working(context: Context, start: float, end: float) -> dict[Site, list[Span
     return {site: union(spans, _BRIEF_GAP_S) for site, spans in sorted(found.items())}
 
 
-def _job(context: Context, blocks: range) -> EventJob:
+def event_job(context: Context, blocks: range) -> EventJob:
+    """The job for some consecutive blocks, from what the store has."""
     store, model, (start, end) = context.store, context.scanner.model, padded(blocks[0], blocks[-1])
     working, settings = _working(context, start, end), context.settings.catalog
     sites = sorted({site._replace(node="") for site in working})

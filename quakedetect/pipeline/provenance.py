@@ -17,8 +17,9 @@ from quakedetect.inputs.config_file import settings_from
 from quakedetect.inputs.station_files import StationPaths, check_conflicts, read_stations, stations_digest
 from quakedetect.inputs.stations import Stations
 from quakedetect.models.model import Model, load_model, model_bytes
+from quakedetect.pipeline.own_files import keep_file
+from quakedetect.pipeline.refinement_stage import outdated
 from quakedetect.pipeline.station_changes import mark_changed_stations
-from quakedetect.runtime.files import remove_partials, replacing
 from quakedetect.runtime.progress import log, some
 from quakedetect.store.catalog import CatalogStore
 from quakedetect.store.database import MODEL_FILE
@@ -88,13 +89,18 @@ class Provenance:
             if self.stations_digest:
                 changes += self._adopt_stations(self.stations_digest)
             store.set_settings(self.settings)
+            dropped = outdated(store, self.model, self.settings)
+            for kind in dropped:
+                store.refinement.drop(kind)
             (store.outputs.release if self.copy_is_foreign else store.outputs.claim)([MODEL_FILE])
         if before and changes:
             log.warning(
                 "changed since the last run, and applied to all of %s: %s", self.folder, "; ".join(changes)
             )
+        if dropped:
+            log.warning("that drops %s; run refine again", ", and ".join(dropped.values()))
         if not self.copy_is_foreign:
-            self._restore_model_file()
+            keep_file(store, self.folder, MODEL_FILE, store.model_file())
 
     def _days_of_conflicting_stations(self) -> dict[Site, list[Span]]:
         """The days on which they have data that the settings select."""
@@ -108,14 +114,6 @@ class Provenance:
             ):
                 days[site].append(span)
         return days
-
-    def _restore_model_file(self) -> None:
-        path, content = self.folder / MODEL_FILE, self.store.model_file()
-        assert content
-        remove_partials(path)
-        if not path.exists() or path.read_bytes() != content:
-            with replacing(path) as partial:
-                partial.write_bytes(content)
 
     def _adopt_stations(self, digest: str) -> list[str]:
         """New metadata make their stations' events again, and rescan where they turn or part sensors."""

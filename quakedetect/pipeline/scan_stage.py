@@ -138,7 +138,9 @@ class _Stage:
         store, summary = self.context.store, self.summary
         absent = self.context.archive.absent_spans(job.site, job.span, self.context.settings.waveforms)
         self._note_skips(job, result)
-        store.events.make_stale(store.scans.replace(job.site, job.span, result, absent, packed))
+        changed = store.scans.replace(job.site, job.span, result, absent, packed)
+        store.events.make_stale(changed)
+        store.refinement.ask_to_match(changed)
         store.files.change_pending(job.site, done=[job.span])
         scanned = intersect([(row.start, row.end) for row in result.coverage if not row.reason], [job.span])
         summary.scanned_s += sum(end - start for start, end in scanned)

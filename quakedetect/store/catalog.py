@@ -16,6 +16,7 @@ from quakedetect.store.origins import EventTables
 from quakedetect.store.outputs import OutputTable
 from quakedetect.store.packing import compress, decompress
 from quakedetect.store.picks import ScanTables
+from quakedetect.store.refinement import RefinementTables
 
 REMEMBERED_SECTIONS = ("waveforms", "scan", "catalog")  # of the settings: those that detect reads
 _WEIGHT_BYTES = 4
@@ -32,6 +33,7 @@ class CatalogStore:
         self.files = FileTables(database)
         self.scans = ScanTables(database)
         self.events = EventTables(database)
+        self.refinement = RefinementTables(database)
         self.outputs = OutputTable(database)
 
     @classmethod

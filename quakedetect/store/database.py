@@ -11,8 +11,9 @@ from pathlib import Path
 from quakedetect.errors import BusyError, InputError
 from quakedetect.runtime.files import replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 STATE_FILE, LOCK_FILE, MODEL_FILE = "state.sqlite", ".lock", "model.h5"
+CALIBRATION_FILE, ADAPTED_FILE = "refined.yaml", "adapted.h5"
 JOURNAL_FILES = (f"{STATE_FILE}-wal", f"{STATE_FILE}-shm")
 _APPLICATION_ID = 0x51444554
 _HEADER = struct.Struct(">16s44xI4xI")  # SQLite's signature, user_version and application_id
@@ -37,10 +38,11 @@ def version_of(path: Path) -> int:
     return int(version)
 
 
-def lay_out(database: sqlite3.Connection) -> None:
-    """Create the tables in an empty database."""
+def lay_out(database: sqlite3.Connection, scripts: Iterable[str] = ("schema.sql", "refinement.sql")) -> None:
+    """Create the tables of some scripts, by default all, and mark the database as of the current version."""
+    tables = "".join(Path(__file__).with_name(name).read_text() for name in scripts)
     marks = f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
-    database.executescript(f"BEGIN; {Path(__file__).with_name('schema.sql').read_text()} {marks} COMMIT;")
+    database.executescript(f"BEGIN; {tables} {marks} COMMIT;")
 
 
 @contextmanager

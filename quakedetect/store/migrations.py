@@ -48,8 +48,21 @@ _CSV_FILES = ("events.csv", "picks.csv", "coverage.csv")
 
 
 def migrate(source: Path, target: Path) -> None:
-    """Write a version 1 store anew. `target`, which may be `source`, changes only when all is done."""
+    """Upgrade a store. `target`, which may be `source`, changes only when all is done."""
     log.info("upgrading %s to format version %d", source, db.FORMAT_VERSION)
+    (_from_version_1 if db.version_of(source) == 1 else _from_version_2)(source, target)
+
+
+def _from_version_2(source: Path, target: Path) -> None:
+    with closing(sqlite3.connect(target, timeout=60)) as new:
+        if source != target:
+            with db.reading(source) as old:
+                old.backup(new)
+        db.lay_out(new, ["refinement.sql"])
+        new.execute("PRAGMA wal_checkpoint(FULL)")  # the version is read from the file itself
+
+
+def _from_version_1(source: Path, target: Path) -> None:
     with db.creating(target) as new, closing(sqlite3.connect(source, timeout=60)) as old:
         old.execute("BEGIN")
         store = CatalogStore(new)

@@ -49,15 +49,19 @@ def writing(folder: Path) -> Iterator[CatalogStore]:
                     folder.rmdir()
 
 
-@contextmanager
-def reading(folder: Path) -> Iterator[CatalogStore]:
-    """The store as it stands now, whatever a writer is doing."""
-    path = folder / db.STATE_FILE
-    if not path.is_file():
+def require_catalog(folder: Path) -> None:
+    if not (folder / db.STATE_FILE).is_file():
         raise InputError(
             f"{folder} holds no catalog, as it has no {db.STATE_FILE}; "
             "give a folder that quakedetect detect wrote"
         )
+
+
+@contextmanager
+def reading(folder: Path) -> Iterator[CatalogStore]:
+    """The store as it stands now, whatever a writer is doing."""
+    require_catalog(folder)
+    path = folder / db.STATE_FILE
     with _explaining_damage(path), ExitStack() as stack:
         if (
             db.version_of(path) < db.FORMAT_VERSION

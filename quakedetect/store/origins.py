@@ -5,7 +5,8 @@ import struct
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from functools import partial
-from typing import NamedTuple
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -15,6 +16,7 @@ from quakedetect.core.events import (
     BLOCK_PADDING_S,
     BLOCK_S,
     LONGEST_EVENT_S,
+    Arrival,
     Event,
     Magnitude,
     Origin,
@@ -45,10 +47,9 @@ _ADD_ORIGIN = (
     f"INSERT INTO origins ({', '.join(_NEW_ORIGIN_COLUMNS)}) "
     f"VALUES ({placeholders(len(_NEW_ORIGIN_COLUMNS))})"
 )
-_WITH_PREFERRED = (
-    "FROM events JOIN origins ON origins.event = events.event AND number = preferred "
-    "WHERE events.time >= ? AND events.time < ? AND block IS NOT NULL"
-)
+_JOINED = "FROM events JOIN origins ON origins.event = events.event AND number = preferred"
+_WITH_PREFERRED = f"{_JOINED} WHERE events.time >= ? AND events.time < ? AND block IS NOT NULL"
+_decode_readings = msgspec.msgpack.Decoder(list[StationMagnitude]).decode
 
 
 class _EventRow(NamedTuple):
@@ -121,27 +122,24 @@ class EventTables:
 
     def put(self, event_id: str, block: int | None, event: Event) -> None:
         """Store an event under an id. Its origin becomes the preferred one, and is added if it is new."""
-        known = self.database.execute("SELECT event, preferred FROM events WHERE event_id = ?", (event_id,))
+        known = self.database.execute("SELECT event FROM events WHERE event_id = ?", (event_id,))
         self._write(event_id, block, event, *known.fetchone() or ())
 
-    def _write(
-        self, event_id: str, block: int | None, event: Event, key: int | None = None, number: int = 1
-    ) -> None:
-        """An event that is already stored comes with its `key` and the `number` of its preferred origin."""
+    def _write(self, event_id: str, block: int | None, event: Event, key: int | None = None) -> None:
+        """An event that is already stored comes with its `key`. An origin that it has had is not repeated."""
         execute, time = self.database.execute, event.origin.time
         onsets, picks, fits = self._packed(event)
-        origin, is_new = (*event.origin, picks, fits), True
-        if key:
-            query = f"SELECT {_ORIGIN_COLUMNS}, picks, fits FROM origins WHERE event = ? AND number = ?"
-            if is_new := execute(query, (key, number)).fetchone() != origin:
-                [number] = execute("SELECT max(number) + 1 FROM origins WHERE event = ?", (key,)).fetchone()
+        origin = (*event.origin, picks, fits)
+        query = f"SELECT number, {_ORIGIN_COLUMNS}, picks, fits FROM origins WHERE event = ? ORDER BY number"
+        numbers = {row[1:]: row[0] for row in execute(query, (key,))} if key else {}
+        number = numbers.get(origin, max(numbers.values(), default=0) + 1)
         row = (
             *(key, event_id, block, number, time, event.end_time, event.type, event.probability),
             *(event.n_stations, event.found_by, onsets, *event.magnitude),
             msgspec.msgpack.encode(event.station_magnitudes) if event.station_magnitudes else None,
         )
         key = execute(f"REPLACE INTO events VALUES ({placeholders(len(row))})", row).lastrowid
-        if is_new:
+        if origin not in numbers:
             execute(_ADD_ORIGIN, (key, number, *origin))
 
     def _packed(self, event: Event) -> tuple[bytes, bytes, bytes]:
@@ -195,6 +193,29 @@ class EventTables:
             name = f"{stem}-{number}"
         return name
 
+    def in_block(self, block: int) -> dict[str, Event]:
+        """By id, the events of a block in time order."""
+        return self._whole("block = ?", block)
+
+    def by_id(self, event_id: str) -> Event:
+        """An event as it last was, even if it has been withdrawn."""
+        return self._whole("event_id = ?", event_id)[event_id]
+
+    def _whole(self, condition: str, value: object) -> dict[str, Event]:
+        rows = self.database.execute(
+            "SELECT event_id, picks, fits, onsets, station_magnitudes, end_time, type, probability, n_stations, "
+            f"found_by, {_ORIGIN_COLUMNS}, {', '.join(Magnitude._fields)} {_JOINED} WHERE {condition} "
+            "ORDER BY events.time, event_id",
+            (value,),
+        )
+        sites = list(self._site_numbers)
+        return {event_id: _unpacked(sites, *row) for event_id, *row in rows}
+
+    def blocks(self) -> list[int]:
+        """Those that have events, in order."""
+        query = "SELECT DISTINCT block FROM events WHERE block IS NOT NULL ORDER BY block"
+        return [block for (block,) in self.database.execute(query)]
+
     def events(self, start: float, end: float) -> Table:
         """The events of a span in time order, each with the columns of its preferred origin and magnitude."""
         return self.packed_events(start, end)()
@@ -230,7 +251,7 @@ class EventTables:
     def packed_arrivals(self, start: float, end: float) -> PackedTable:
         """What `arrivals` gives, for a worker to unpack."""
         rows = self.database.execute(
-            f"SELECT event_id, events.time, picks, fits {_WITH_PREFERRED} ORDER BY events.time, event_id",
+            f"SELECT event_id, found_by, events.time, picks, fits {_WITH_PREFERRED} ORDER BY events.time, event_id",
             (start, end),
         ).fetchall()
         return partial(_arrival_table, rows, list(self._site_numbers))
@@ -242,8 +263,7 @@ class EventTables:
             "WHERE time >= ? AND time < ? AND station_magnitudes IS NOT NULL",
             (start, end),
         )
-        decode = msgspec.msgpack.Decoder(list[StationMagnitude]).decode
-        return {event_id: (time, decode(packed)) for event_id, time, packed in rows}
+        return {event_id: (time, _decode_readings(packed)) for event_id, time, packed in rows}
 
     def count(self, before: float) -> tuple[int, float | None]:
         """How many events there are in all, and the time of the last one before a moment."""
@@ -251,9 +271,29 @@ class EventTables:
         return self.database.execute(query, (before,)).fetchone()
 
 
-def _arrival_table(rows: Sequence[tuple[str, float, bytes, bytes]], sites: Sequence[Site]) -> Table:
-    """A row for each arrival, from each event's id, time, packed picks and packed fits."""
-    ids, times, packed_picks, packed_fits = zip(*rows) if rows else ((), (), (), ())
+def _unpacked(
+    sites: Sequence[Site], picks: bytes, fits: bytes, onsets: bytes, readings: bytes | None, *row: Any
+) -> Event:
+    """An event from its packed parts, and then its plain fields, its origin's and its magnitude's."""
+    end_time, kind, probability, n_stations, found_by, *rest = row
+    origin, magnitude = Origin(*rest[: len(Origin._fields)]), Magnitude(*rest[len(Origin._fields) :])
+    origin_ms = round(origin.time * 1000)
+    arrivals = [
+        Arrival(sites[site], "PS"[is_s], (origin_ms + delay_ms) / 1000, *fit)
+        for (site, delay_ms, is_s), fit in zip_longest(
+            np.frombuffer(picks, _PICK).tolist(), np.frombuffer(fits, _FIT).tolist(), fillvalue=()
+        )
+    ]
+    first = {sites[site]: (origin_ms + ms) / 1000 for site, ms in np.frombuffer(onsets, _ONSET).tolist()}
+    measured = _decode_readings(readings) if readings else ()
+    return Event(
+        origin, arrivals, first, end_time, kind, probability, n_stations, found_by, magnitude, measured
+    )
+
+
+def _arrival_table(rows: Sequence[tuple[str, str, float, bytes, bytes]], sites: Sequence[Site]) -> Table:
+    """A row for each arrival, from each event's id, finder, time, packed picks and packed fits."""
+    ids, finders, times, packed_picks, packed_fits = zip(*rows) if rows else [()] * 5
     picks, sizes = (
         np.frombuffer(b"".join(packed_picks), _PICK),
         [len(p) // _PICK.itemsize for p in packed_picks],
@@ -266,6 +306,7 @@ def _arrival_table(rows: Sequence[tuple[str, float, bytes, bytes]], sites: Seque
     return table(
         {
             "event_id": np.repeat(np.array(ids, str), sizes),
+            "found_by": np.repeat(np.array(finders, str), sizes),
             **columns_of(from_rows(Site, sites)[picks["site"]]),
             "phase": np.where(picks["is_s"], "S", "P"),
             "first_time_ms": np.repeat(origins_ms, sizes) + picks["delay_ms"],

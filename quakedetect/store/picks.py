@@ -20,7 +20,7 @@ from quakedetect.store.packing import pack, quantised, unpack
 PAGE_S = 3 * 3600  # long enough to compress well, short enough to rewrite every ten minutes
 SEAM_S = 0.002  # spans of coverage this close are one
 # The picker keeps onsets of one phase a second apart, so a pick this near an earlier one is that one.
-_SAME_PICK_S = 0.5
+SAME_PICK_S = 0.5
 _EMPTY = {"picks": NO_PICKS, "triggers": NO_TRIGGERS}
 _KIND_COLUMNS = {"picks": "phase", "triggers": "type"}
 _Page = tuple[str, str, bytes]  # network, station and packed rows
@@ -239,7 +239,7 @@ def _earlier_selves(new: Table, old: Table, kind_column: str) -> np.ndarray:
         # Where two new rows have the same nearest, the closer has it.
         order = np.argsort(lags_s, kind="stable")
         closest = order[np.unique(nearest[order], return_index=True)[1]]
-        closest = closest[lags_s[closest] < _SAME_PICK_S]
+        closest = closest[lags_s[closest] < SAME_PICK_S]
         partners[news[closest]] = olds[nearest[closest]]
     return partners
 

@@ -1,4 +1,4 @@
--- A catalog's store, format version 2. Times are seconds since 1970, and days count from then too.
+-- A catalog's store, with refinement.sql. Times are seconds since 1970, and days count from then too.
 
 -- How the catalog was made: its settings, station metadata and model.
 CREATE TABLE notes (key TEXT PRIMARY KEY, value NOT NULL);

@@ -32,6 +32,7 @@ class Recording:
     first_frame: int
     steps: np.ndarray  # (3, samples) float32: differences of successive samples, zero where missing
     valid: np.ndarray  # (3, frames)
+    gain: float = 1.0  # by which the data were multiplied
 
     @property
     def frame_s(self) -> float:
@@ -65,7 +66,7 @@ class Recording:
         first = min(max(0, math.floor(start / self.frame_s) - self.first_frame), self.n_frames)
         stop = max(first, math.ceil(end / self.frame_s) - self.first_frame)
         steps = self.steps[:, first * FRAME_SAMPLES : stop * FRAME_SAMPLES].copy()
-        return Recording(self.rate_hz, self.first_frame + first, steps, self.valid[:, first:stop])
+        return Recording(self.rate_hz, self.first_frame + first, steps, self.valid[:, first:stop], self.gain)
 
 
 @dataclass
@@ -115,6 +116,7 @@ def condition(
         if peak and not 1 <= peak <= _LARGEST_PEAK:
             _, exponent = math.frexp(peak)
             np.ldexp(steps, _RESCALED_PEAK_BITS - exponent, out=steps)  # a power of two is exact
+            recording.gain = math.ldexp(1, _RESCALED_PEAK_BITS - exponent)
     return recording, states
 
 

@@ -41,9 +41,8 @@ class Neighbourhood:
         )
         # Sensors below sea level may be in boreholes, with earthquakes above them.
         surface_km = -max(0.0, float(geometry.elevations_km[sites[:_GROUND_NEIGHBOURS]].max()))
-        locator = Locator(
-            travel_times, settings.travel_time_error / USUAL_ERROR, surface_km, settings.max_depth_km
-        )
+        error_scale, has_terms = settings.travel_time_error / USUAL_ERROR, bool(settings.station_terms)
+        locator = Locator(travel_times, error_scale, surface_km, settings.max_depth_km, has_terms)
         receivers = travel_times.receivers(east_north_km, geometry.elevations_km)
         return cls(local_map, receivers, n_sites, sites, float(spacing_km), locator)
 

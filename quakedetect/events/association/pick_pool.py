@@ -19,22 +19,32 @@ _UNSEEN_PAIRS, _PAIRED_SHARE = 3.0, 0.33
 _KEY_S = 1e5  # sorts by station or slot first, and by seconds within one
 
 
-class PickPool:
-    """The picks of stations that have coordinates, in time order. Times count from `epoch`, to keep digits.
+def pick_sigmas_s(picks: Table) -> np.ndarray:
+    """The standard errors by which picks are weighed. A doubtful pick weighs less."""
+    widths_s = np.maximum(picks["lower_s"] + picks["upper_s"], _NARROWEST_S)
+    widths_s *= 1 + (widths_s / _SATURATED_S) ** 2
+    return widths_s / (2 * NORMAL_90 * np.sqrt(picks["probability"]))
 
+
+class PickPool:
+    """The picks of stations that have coordinates, in time order.
+
+    Times are less the station terms, and count from `epoch` to keep digits.
     A slot is one phase at one site; an event takes at most one pick from each.
     """
 
     def __init__(self, picks: Table, geometry: Geometry, epoch: float) -> None:
-        self.rows = np.flatnonzero(geometry.site_of_pick >= 0)  # in `picks`
+        placed = np.flatnonzero(geometry.site_of_pick >= 0)
+        delays_s = geometry.delays_s[geometry.site_of_pick[placed], (picks["phase"][placed] == "S") * 1]
+        times = picks["time"][placed] - epoch - delays_s
+        order = np.argsort(times, kind="stable")
+        self.rows = placed[order]  # in `picks`
         picks, self.epoch = picks[self.rows], epoch
         self.site, self.sensor = geometry.site_of_pick[self.rows], geometry.sensor_of_pick[self.rows]
-        self.time, self.probability = picks["time"] - epoch, picks["probability"].copy()
+        self.time, self.probability = times[order], picks["probability"].copy()
         self.is_s, self.is_strong = (picks["phase"] == "S").astype(int), ~picks["is_weak"]
         self.slot = 2 * self.site + self.is_s
-        widths_s = np.maximum(picks["lower_s"] + picks["upper_s"], _NARROWEST_S)
-        widths_s *= 1 + (widths_s / _SATURATED_S) ** 2
-        self.sigma_s = widths_s / (2 * NORMAL_90 * np.sqrt(self.probability))  # a doubtful pick weighs less
+        self.sigma_s = pick_sigmas_s(picks)
         self.is_free = np.ones(len(picks), bool)
         self.by_slot = np.argsort(self.slot, kind="stable")
         self.slot_bounds = np.searchsorted(self.slot[self.by_slot], np.arange(2 * len(geometry.sites) + 1))

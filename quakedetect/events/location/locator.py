@@ -67,6 +67,7 @@ class Locator:
     error_scale: float  # of the model's errors, over the usual ones
     surface_km: float
     deepest_km: float
+    has_terms: bool = False  # the picks have had their stations' terms taken off
 
     def log_depth_density(self, depth_km: np.ndarray | float) -> np.ndarray:
         """How earthquakes are spread over depth before any pick is seen, per km."""

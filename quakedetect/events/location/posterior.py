@@ -85,8 +85,12 @@ def _sampled(solution: Solution, log_density: LogDensity) -> tuple[np.ndarray, n
     misfits, times, time_sigma_s = _misfits(solution, row_weights, positions_km[inside])
     log_weights = log_density(positions_km[inside]) - misfits / 2 - log_proposed[inside]
     weights = np.exp(log_weights - log_weights.max())
-    hidden_km = hidden_errors_km(solution.ranges_km(readings.receivers), row_weights, roughness)
-    sigmas = np.append(locator.error_scale * hidden_km, time_sigma_s)
+    ranges_km = solution.ranges_km(readings.receivers)
+    hidden_km = locator.error_scale * hidden_errors_km(ranges_km, row_weights, roughness)
+    if locator.has_terms:
+        # Terms make the ground look smooth, and cannot tell a shift of all events from delays of their own.
+        hidden_km[:2] = np.maximum(hidden_km, hidden_errors_km(ranges_km, row_weights, 1))[:2]
+    sigmas = np.append(hidden_km, time_sigma_s)
     return np.column_stack([positions_km[inside], times]) + sigmas * jitters[inside], weights / weights.sum()
 
 

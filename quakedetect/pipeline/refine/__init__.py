@@ -1,0 +1,1 @@
+"""The refine command, and its three steps."""

@@ -1,0 +1,116 @@
+"""The refine command: improve a catalog folder from its own events."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from quakedetect.config import differences
+from quakedetect.core.spans import ALL_TIME
+from quakedetect.errors import InputError
+from quakedetect.inputs.stations import Stations
+from quakedetect.outputs.csv import write_csv_files
+from quakedetect.pipeline.context import Context
+from quakedetect.pipeline.indexing import IndexedArchive
+from quakedetect.pipeline.own_files import check_name
+from quakedetect.pipeline.provenance import Provenance
+from quakedetect.pipeline.refine.run import Declined, Run
+from quakedetect.pipeline.refinement_stage import write_learnt_files
+from quakedetect.refining.adaptation.adapted import Adapted
+from quakedetect.runtime.executors import Workers
+from quakedetect.runtime.progress import log
+from quakedetect.scanning.scanner import Scanner
+from quakedetect.sources.local import LocalSource
+from quakedetect.store import opening
+from quakedetect.store.database import ADAPTED_FILE, CALIBRATION_FILE
+from quakedetect.store.history import History, Tally, Unfinished
+
+# More picks make better locations, and both make better templates.
+STEPS = ("adapt", "relocate", "match")
+
+
+def refine(
+    folder: Path, config: Mapping[str, Any], only: str | None, n_templates: int, workers: Workers
+) -> list[str]:
+    """Run all steps or one, or go on with a run that was cut short. Return what could not be read."""
+    steps = [only] if only else list(STEPS)
+    with _opened(folder, config, workers, Unfinished(steps, n_templates)) as run:
+        for name in (ADAPTED_FILE, CALIBRATION_FILE):
+            check_name(run.store, folder, name)
+        earlier = run.store.refinement.get(Unfinished)
+        if earlier and (earlier.steps, earlier.n_templates) == (steps, n_templates):
+            log.info("going on from the %s step of a run that was cut short", earlier.step)
+            run.state, steps = earlier, steps[steps.index(earlier.step) :]
+        else:
+            run.settle()
+        for step in steps:
+            _take(step, run)
+        with run.store.transaction():
+            run.store.refinement.drop(Unfinished)
+    return run.problems
+
+
+def _take(step: str, run: Run) -> None:
+    state, store = run.state, run.store
+    if state.step != step:
+        state.step, state.n_parts_done, state.lines = step, 0, []
+        state.before = Tally.of(store.events.events(*ALL_TIME))
+        if store.refinement.get(Unfinished):
+            with store.transaction():
+                store.refinement.put(state)
+    # Only when it is needed, as training's libraries are slow to load.
+    take: Callable[[Run], None] = getattr(import_module(f"quakedetect.pipeline.refine.{step}"), step)
+    try:
+        take(run)
+    except Declined as reason:
+        log.warning("%s: changed nothing, as %s", step, reason)
+        return
+    lines = [*state.lines, Tally.of(store.events.events(*ALL_TIME)).since(state.before)]
+    history = store.refinement.get(History)
+    history.gains[step] = lines
+    with store.transaction():
+        store.refinement.put(history)
+    for line in lines:
+        log.info("%s: %s", step, line)
+
+
+def undo(folder: Path, config: Mapping[str, Any], workers: Workers) -> list[str]:
+    """Return to the catalog that `detect` alone makes. Return what could not be read."""
+    with _opened(folder, config, workers, Unfinished([], 0)) as run:
+        store = run.store
+        if store.refinement.is_empty():
+            log.info("%s is not refined", folder)
+        else:
+            with store.transaction():
+                if store.refinement.get(Adapted):
+                    run.rescan()
+                store.refinement.clear()
+                run.remake_events()
+        before = Tally.of(store.events.events(*ALL_TIME))
+        run.settle()
+        log.info("undo: %s", Tally.of(store.events.events(*ALL_TIME)).since(before))
+    return run.problems
+
+
+@contextmanager
+def _opened(folder: Path, config: Mapping[str, Any], workers: Workers, state: Unfinished) -> Iterator[Run]:
+    """A run on the archive as the folder knows it. Afterwards the folder's files are brought up to date."""
+    opening.require_catalog(folder)
+    with opening.writing(folder) as store:
+        own = Provenance.of(store, folder, None, config, None, rescan=False)
+        if changes := differences(
+            getattr(store.settings(), "catalog", None), own.settings.catalog, "catalog"
+        ):
+            raise InputError(
+                f"refine works with the settings of {folder}, but the config has {changes[0]}; run detect with it first"
+            )
+        scanner = Scanner(own.model, own.settings.scan)
+        archive = IndexedArchive(store, LocalSource(skip_folder=str(folder)), workers, scanner.padding_s)
+        stations = Stations([*own.stations.epochs, *store.header_stations().epochs])
+        run = Run(Context(store, archive, scanner, own.settings, stations, workers), state)
+        archive.update_neighbours((site, span) for site, spans in run.scanned().items() for span in spans)
+        yield run
+        write_csv_files(store, folder, None, workers)
+        write_learnt_files(store, folder)
+        run.problems += archive.problems

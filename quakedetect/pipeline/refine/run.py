@@ -1,0 +1,94 @@
+"""What the steps of one run of `refine` share."""
+
+import operator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from quakedetect.config import CatalogSettings
+from quakedetect.core.codes import Site
+from quakedetect.core.events import BLOCK_S, Event, padded
+from quakedetect.core.records import NO_TRIGGERS
+from quakedetect.core.spans import ALL_TIME, Span, cells, union
+from quakedetect.core.tables import Table, between, table
+from quakedetect.events.job import EventJob
+from quakedetect.outputs.tables import scanned_spans
+from quakedetect.pipeline.context import Context
+from quakedetect.pipeline.event_stage import event_job, make_events
+from quakedetect.pipeline.refinement_stage import apply_refinement, refined
+from quakedetect.pipeline.scan_stage import scan
+from quakedetect.runtime.progress import counted
+from quakedetect.store.catalog import CatalogStore
+from quakedetect.store.history import History, Unfinished
+
+_PLAIN_COLUMNS = ["time", "latitude", "longitude", "depth_km", "magnitude", "rms_s", "horizontal_error_km"]
+
+
+class Declined(Exception):
+    """A step has found that it cannot help, and has changed nothing. The text says why."""
+
+
+@dataclass
+class Run:
+    plain: Context  # with the user's own model and settings
+    state: Unfinished
+    problems: list[str] = field(default_factory=list)
+
+    @property
+    def store(self) -> CatalogStore:
+        return self.plain.store
+
+    @property
+    def context(self) -> Context:
+        """With what has been learnt so far."""
+        return refined(self.plain)
+
+    @contextmanager
+    def keeping(self, *lines: str) -> Iterator[None]:
+        """A transaction that ends one part of a step. After a kill, the step goes on from its next part."""
+        with self.store.transaction():
+            if not self.store.refinement.get(History):
+                plain = self.store.events.events(*ALL_TIME)
+                self.store.refinement.put(History(table({name: plain[name] for name in _PLAIN_COLUMNS})))
+            yield
+            self.state.n_parts_done += 1
+            self.state.lines += lines
+            self.store.refinement.put(self.state)
+
+    def scanned(self) -> dict[Site, list[Span]]:
+        """When each station has been scanned."""
+        return scanned_spans(self.store)
+
+    def scanned_blocks(self) -> list[int]:
+        spans = union(span for own in self.scanned().values() for span in own)
+        return sorted({block for span in spans for block in cells(*span, BLOCK_S)})
+
+    def remake_events(self) -> None:
+        self.store.events.make_stale(span for own in self.scanned().values() for span in own)
+
+    def rescan(self) -> None:
+        for site, spans in self.scanned().items():
+            self.store.files.change_pending(site, add=spans)
+
+    def settle(self) -> None:
+        """Do all the work that waits in the time that the catalog covers."""
+        context, spans = self.context, union(span for own in self.scanned().values() for span in own)
+        if spans:
+            self.problems += scan(context, (spans[0][0], spans[-1][1])).problems
+        make_events(context)
+        apply_refinement(context)
+
+    def associated(
+        self, trials: Sequence[tuple[int, Table]], settings: CatalogSettings
+    ) -> Iterator[list[Event]]:
+        """For each block and table of picks, the located events. Nothing is stored."""
+
+        def jobs() -> Iterator[EventJob]:
+            for block, picks in trials:
+                job = event_job(self.plain, range(block, block + 1))
+                own, sizer = between(picks, *padded(block, block)), replace(job.sizer, waveforms={})
+                yield replace(job, picks=own.copy, triggers=NO_TRIGGERS, sizer=sizer, settings=settings)
+
+        results = self.plain.workers.run_in_order(operator.call, jobs())
+        for [result] in counted(results, "associating on trial", len(trials), "blocks"):
+            yield [event for event in result.events if event.origin.latitude is not None]

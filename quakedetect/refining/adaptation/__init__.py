@@ -1,0 +1,1 @@
+"""Fine-tuning a model on what the network as a whole confirms."""

@@ -1,0 +1,1 @@
+"""Finding more events by their likeness to the catalog's own."""
