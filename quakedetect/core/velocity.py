@@ -23,23 +23,29 @@ def layers_through(nodes: Sequence[Sequence[float]]) -> Layers:
 
 # A continental crust, slow at the top where rock is cracked and wet, over the mantle of ak135
 # (Kennett, Engdahl and Buland, 1995).
-DEFAULT_LAYERS = layers_through(
-    [
-        (0, 4.5, 2.45),
-        (1.5, 5.6, 3.12),
-        (4, 6.05, 3.48),
-        (15, 6.3, 3.62),
-        (33, 6.8, 3.9),
-        (33, 8.04, 4.48),
-        (120, 8.05, 4.5),
-        (210, 8.3, 4.52),
-        (410, 9.03, 4.87),
-        (410, 9.36, 5.08),
-        (660, 10.2, 5.61),
-        (660, 10.79, 5.96),
-        (760, 11.06, 6.21),
-    ]
-)
+_SHALLOW_NODES = [(0, 4.5, 2.45), (1.5, 5.6, 3.12), (4, 6.05, 3.48)]
+_DEEP_NODES = [
+    (15, 6.3, 3.62),
+    (33, 6.8, 3.9),
+    (33, 8.04, 4.48),
+    (120, 8.05, 4.5),
+    (210, 8.3, 4.52),
+    (410, 9.03, 4.87),
+    (410, 9.36, 5.08),
+    (660, 10.2, 5.61),
+    (660, 10.79, 5.96),
+    (760, 11.06, 6.21),
+]
+
+
+def default_layers(ground_km: float = 0) -> Layers:
+    """The default model, with its slow top beginning at this depth."""
+    return layers_through(
+        [*((ground_km + depth_km, vp, vs) for depth_km, vp, vs in _SHALLOW_NODES), *_DEEP_NODES]
+    )
+
+
+DEFAULT_LAYERS = default_layers()
 
 
 def speeds_km_s(layers: Layers | None, depths_km: np.ndarray | float) -> np.ndarray:

@@ -5,6 +5,8 @@ slower than the model, all rays are late together. Shared errors are fitted with
 standard errors below, so that they widen its errors by as much as the picks cannot rule out.
 """
 
+import math
+
 import numpy as np
 
 USUAL_ERROR = 0.02  # the `travel_time_error` at which the figures below hold
@@ -27,6 +29,7 @@ PHASE_CORRELATION = 0.85  # where P is late, so is S
 
 # Some errors move an event and leave no trace in its residuals, so they cannot be fitted.
 _LATERAL_SHARE = 0.023  # of its distance from its stations: one side of a network is faster than the other
+_SHIFT_KM_S = 3.5  # what a second of error in each station's term would move an event
 # Layers bend rays in ways that the model lacks, and the more so the further away the nearest station is.
 _DEPTH_ERROR_KM, _DEPTH_SCALE_KM = 2.5, 4.0
 
@@ -68,6 +71,20 @@ def hidden_errors_km(ranges_km: np.ndarray, weights: np.ndarray, roughness: floa
     )
 
 
+def shift_error_km(ranges_km: np.ndarray, weights: np.ndarray, spread_km: float) -> float:
+    """The least standard error east and north of an event that is located with station terms.
+
+    Terms make the ground look smooth, but their fit cannot tell a shift of all events from delays that
+    happen to lie to one side.
+    """
+    lateral_km = hidden_errors_km(ranges_km, weights, roughness=1)[0]
+    return math.hypot(lateral_km, _SHIFT_KM_S * _site_error_s(spread_km))
+
+
+def _site_error_s(spread_km: float) -> float:
+    return _SITE_ERROR_S * spread_km / (spread_km + _SITE_SCALE_KM)
+
+
 def own_errors_s(
     travel_s: np.ndarray, is_s: np.ndarray, lead_s: np.ndarray, ranges_km: np.ndarray, spread_km: float
 ) -> np.ndarray:
@@ -77,5 +94,5 @@ def own_errors_s(
     """
     apart_km = 2 * spread_km + _SHARED_PATH_KM
     path_s = _PATH_ERROR_S * (travel_s * apart_km / np.hypot(apart_km, ranges_km)) ** _PATH_EXPONENT
-    site_s = _SITE_ERROR_S * spread_km / (spread_km + _SITE_SCALE_KM) * (1 + (_SITE_S_OVER_P - 1) * is_s)
+    site_s = _site_error_s(spread_km) * (1 + (_SITE_S_OVER_P - 1) * is_s)
     return np.sqrt(path_s**2 + site_s**2 + (_BRANCH_SHARE * lead_s) ** 2)

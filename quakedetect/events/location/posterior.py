@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quakedetect.events.location.locator import Solution
-from quakedetect.events.location.model_errors import hidden_errors_km
+from quakedetect.events.location.model_errors import hidden_errors_km, shift_error_km
 
 LogDensity = Callable[[np.ndarray], np.ndarray]  # of earthquakes at positions (n, 3), before any pick is seen
 _LEVEL = 0.9
@@ -88,8 +88,7 @@ def _sampled(solution: Solution, log_density: LogDensity) -> tuple[np.ndarray, n
     ranges_km = solution.ranges_km(readings.receivers)
     hidden_km = locator.error_scale * hidden_errors_km(ranges_km, row_weights, roughness)
     if locator.has_terms:
-        # Terms make the ground look smooth, and cannot tell a shift of all events from delays of their own.
-        hidden_km[:2] = np.maximum(hidden_km, hidden_errors_km(ranges_km, row_weights, 1))[:2]
+        hidden_km[:2] = hidden_km[:2].clip(shift_error_km(ranges_km, row_weights, readings.spread_km))
     sigmas = np.append(hidden_km, time_sigma_s)
     return np.column_stack([positions_km[inside], times]) + sigmas * jitters[inside], weights / weights.sum()
 

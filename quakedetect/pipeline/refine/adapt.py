@@ -37,8 +37,8 @@ from quakedetect.waveforms.station import StationData
 _FEWEST_EVENTS = 20  # located; with fewer, the held-out quarter can show no gain
 _SAMPLE_EVENTS, _MOST_BLOCKS = 600, 150  # the sample is scanned in every round, so these bound the cost
 _QUIET_BLOCKS = 6  # without located events, where a picker that has grown too eager would show
-_ROUNDS = 3  # each learns from the events that the one before found
-_UPDATES = 300  # more fit the labels better, and find fewer events on held-out time
+_ROUNDS = 4  # each learns from the events that the one before found
+_UPDATES = 200  # more fit the labels better, and find fewer events on held-out time
 _MOST_REPLAY = 2000  # simulated records; so few updates can rehearse no more
 _SCRAMBLES = 2
 
@@ -78,7 +78,7 @@ class _Adaptation:
     blocks: Sequence[int]
 
     def best(self) -> tuple[Model, str]:
-        """The model that finds most on held-out time, and a line that says so. Raises Declined."""
+        """The model that locates most, and a line on how it did on held-out time. Raises Declined."""
         context, start = self.context, self.run.plain.scanner.model
         log.info(
             "adapt: up to %d rounds of training and scanning, on %.1f hours",
@@ -102,11 +102,11 @@ class _Adaptation:
                 model = self._taught(start, events, picks, replay, folder / "lessons.h5")
                 picks = self._scanned(model)
                 events = self._events(picks)
-                rounds.append((_n_held_out(events), sum(map(len, events)), model, picks))
-                if _n_held_out(events) < before.n_held_out:
+                rounds.append((sum(map(len, events)), _n_held_out(events), model, picks))
+                if rounds[-1][0] <= before.n_located:
                     break
-        *counts, model, picks = max(rounds, key=lambda own: own[:2])
-        after = Showing(*counts, self._n_chance(picks))
+        n_located, n_held_out, model, picks = max(rounds, key=lambda own: own[:2])
+        after = Showing(n_held_out, n_located, self._n_chance(picks))
         if not after.is_better_than(before):
             raise Declined(f"a fine-tuned picker did no better: {after.since(before)}")
         return model, f"a fine-tuned picker did better: {after.since(before)}"

@@ -21,7 +21,7 @@ from quakedetect.refining.relocation.calibration import (
     with_lags,
     with_smaller_errors,
 )
-from quakedetect.refining.relocation.links import CorrelationJob, Links, pick_links
+from quakedetect.refining.relocation.links import CorrelationJob, Links, confirmed, pick_links
 from quakedetect.refining.relocation.rays import Picked, Rays, spread_out
 from quakedetect.refining.relocation.relative import Anchors, Relocator, relocations_of
 from quakedetect.runtime.progress import counted, log
@@ -78,19 +78,17 @@ def _calibrate(run: Run) -> None:
         if len((other := _associated(run, trials, corrected)).picks) > len(sample.picks):
             sample, guess = other, corrected
     check = calibrator.check(sample, guess)
-    residuals = f"their median residual went from {check.before_s:.3f} to {check.after_s:.3f} s"
-    verdict = "helped" if check.helps else "are not used, as they did not clearly help"
-    with run.keeping(
-        f"a fitted velocity model and station terms {verdict} {check.n_events} held-out events: {residuals}"
-    ):
-        if not store.refinement.is_empty():
-            store.refinement.drop(Anchors)
-        if check.helps:
-            calibration = with_smaller_errors(calibrator.fitted(sample, guess), check)
+    calibration = with_smaller_errors(calibrator.fitted(sample, guess), check) if check.helps else None
+    lines = [
+        f"a fitted velocity model and station terms took the median residual of {check.n_events} held-out events "
+        f"from {check.before_s:.3f} to {check.after_s:.3f} s",
+        f"they are in {CALIBRATION_FILE}" if calibration else "that is no clear gain, so they are not used",
+    ]
+    with run.keeping(*lines):
+        store.refinement.drop(Anchors)
+        store.refinement.drop(Calibration)
+        if calibration:
             store.refinement.put(calibration)
-            run.state.lines += [f"they are in {CALIBRATION_FILE}", *calibration.findings.values()]
-        else:
-            store.refinement.drop(Calibration)
         run.remake_events()
 
 
@@ -108,6 +106,7 @@ def _relate(run: Run) -> None:
     )
     links = pick_links(traced, every, every)
     alike = Links.joined([links.take(every[:0]), *_correlated(context, picked, traced.rays, links)])
+    alike = confirmed(alike, traced.rays)
     relocations = relocations_of(traced, Links.joined([links.discounted(), alike.discounted()]), len(picked))
     errors_km = relocations[np.isfinite(relocations[:, -1]), -2:]
     line = "no events lie close enough together for double differences"

@@ -29,6 +29,7 @@ _SURE_PICKS = 8  # an event with so many is located well enough to say where its
 _REACH_SHARE = 1.3  # of the distance to its farthest pick, within which they may still show
 _SLACK_SHARE, _SLACK_S = 0.25, (0.2, 0.5)  # of S-P, and its limits: how far a predicted onset may be off
 _CLEAR_SLACKS = 3  # a predicted onset must be so far from other events' picks, or its bag would teach those
+_JITTER = 0.5  # of a pick's standard error, by which its label is moved; it keeps the intervals as they were
 _NEAR_S = 1.0  # round an onset that is in doubt, nothing is taught
 _FALSE_REACH_S = 0.2  # of the windows that teach a weak pick to be noise
 
@@ -84,7 +85,7 @@ def lessons_of(
         ]
         # Taught its own picks exactly, the picker would grow sure of them and narrow its intervals.
         picked[own["event"], 1 * (own["phase"] == "S")] += rng.normal(
-            0, (own["lower_s"] + own["upper_s"]) / (2 * NORMAL_90)
+            0, _JITTER * (own["lower_s"] + own["upper_s"]) / (2 * NORMAL_90)
         )
         for times in picked[is_taught & np.isfinite(picked).any(axis=1)].tolist():
             lesson.picked.append(

@@ -128,7 +128,9 @@ class Lister:
         rows[rays.pick] = np.arange(len(rays))
         second, first = rows.reshape(2, -1)[:, (rows.reshape(2, -1) >= 0).all(axis=0)]
         links = Links(first, second, np.zeros(len(first)), rays.sigma_s[second])
-        found = related(traced, links, np.outer(np.append(reaches_km, 0 * reaches_km), [1, 1]))
+        found = related(
+            traced, links, np.outer(np.append(reaches_km, 0 * reaches_km), [1, 1]), with_own_times=False
+        )
         events = [self._event(match, parent) for match, parent in zip(matches, parents)]
         is_relative = [
             n_rays >= _FEWEST_PICKS and len({arrival.site for arrival in event.arrivals}) >= _FEWEST_SITES

@@ -84,7 +84,7 @@ class Calibrator:
     def fitted(self, picked: Picked, guess: CatalogSettings) -> Calibration:
         """`guess` has the terms with which the picks were associated."""
         rays = Rays.of(picked, self.stations, guess)
-        structure, traced = joint.fitted(self._plain(rays), rays, picked.hypocentres)
+        structure, traced = joint.fitted(Structure.plain(self.start.velocity, rays), rays, picked.hypocentres)
         terms, findings = {term.station: term for term in self.start.station_terms}, {}
         for number, site in enumerate(rays.sites):
             rows = np.flatnonzero(rays.slot // 2 == number)
@@ -102,20 +102,21 @@ class Calibrator:
     def check(self, picked: Picked, guess: CatalogSettings) -> Check:
         """Fit every other event and locate the rest, both ways round."""
         given, rays = (Rays.of(picked, self.stations, own) for own in (self.start, guess))
-        before = joint.located(self._plain(given), given, picked.hypocentres)
+        before = joint.located(
+            Structure.plain(self.start.velocity or DEFAULT_LAYERS, given), given, picked.hypocentres
+        )
         gains, residuals_s = joint.misfits(before), []
         for half in (0, 1):
             is_taught = rays.event % 2 == half
-            structure, _ = joint.fitted(self._plain(rays), rays.where(is_taught), picked.hypocentres)
+            structure, _ = joint.fitted(
+                Structure.plain(self.start.velocity, rays), rays.where(is_taught), picked.hypocentres
+            )
             after = joint.located(structure, rays.where(~is_taught), picked.hypocentres)
             gains -= joint.misfits(after)
             residuals_s.append(after.residuals_s)
         helps = gains.mean() > _SURE_SIGMAS * gains.std() / math.sqrt(len(gains))
         sizes_s = (float(np.median(np.abs(own))) for own in (before.residuals_s, np.concatenate(residuals_s)))
         return Check(len(picked), next(sizes_s), next(sizes_s), bool(helps))
-
-    def _plain(self, rays: Rays) -> Structure:
-        return Structure.plain(self.start.velocity or DEFAULT_LAYERS, rays)
 
 
 def with_smaller_errors(calibration: Calibration, check: Check) -> Calibration:

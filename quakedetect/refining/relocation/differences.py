@@ -31,11 +31,11 @@ class Related(NamedTuple):
     n_rays: np.ndarray  # of its own that have a link which fits
 
 
-def related(traced: Traced, links: Links, sigmas_km: np.ndarray, share: float = 0.0) -> Related:
+def related(traced: Traced, links: Links, sigmas_km: np.ndarray, with_own_times: bool) -> Related:
     """Move the events to fit the links.
 
     `sigmas_km` has how far each may be from its start, across and down; zero holds an event where it is.
-    The picks' own times count too, with `share` of their usual weight.
+    `with_own_times`, each pick also counts by itself, which keeps a cluster in its place.
     """
     # These are slow to import, and not every run has links.
     from scipy.sparse.linalg import aslinearoperator as operator
@@ -53,7 +53,7 @@ def related(traced: Traced, links: Links, sigmas_km: np.ndarray, share: float = 
     for forgiveness in _FORGIVENESS:
         misfits_s = difference @ traced.residuals_s + links.lag_s
         weights = _weights(traced, links, misfits_s / forgiveness)
-        linked, alone = (difference.T * weights) @ difference, share * ray_weights(traced)
+        linked, alone = (difference.T * weights) @ difference, with_own_times * ray_weights(traced)
         coupling = linked + sparse.diags_array(alone)
         own = traced.normals(coupling.diagonal()) + priors[..., None] * np.eye(N_UNKNOWNS)
         # Each event's covariance with the others held is the preconditioner.

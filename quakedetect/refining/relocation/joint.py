@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from quakedetect.core.velocity import Layers, layers_through, speeds_km_s
+from quakedetect.core.velocity import Layers, default_layers, layers_through, speeds_km_s
 from quakedetect.refining.relocation.rays import N_UNKNOWNS, Rays, Traced
 from quakedetect.traveltimes import TravelTimes
 
@@ -21,9 +21,13 @@ _LEAST_RATIO = 1.35  # no rock has a smaller Vp/Vs
 _PROBE = 0.01  # the change in a speed from which its effect is worked out
 # A term's prior: its standard error for P, the usual ratio of S to P, and what is left of S's error.
 _TERM_SIGMA_S, _S_OVER_P, _OWN_S_SIGMA_S = 0.1, 1.6, 0.1
+# Those errors are multiplied by these. Sediments delay a wave, but little hastens one, so the model is to
+# be that of the stations on rock.
+_LATE_WIDTH, _EARLY_WIDTH = 3.0, 0.4
 _PATH_ERROR_S, _PATH_EXPONENT = 0.025, 0.6  # what no term can explain after a second of path, and its growth
 _DEGREES = 4.0  # of Student's distribution for residuals and terms, so a wild one pulls little
 _STEP_SIGMAS = np.array([3.0, 3.0, 2.0, 10.0])  # damps the steps of events that their picks hardly hold
+_LONGEST_STEP = 0.1  # of a log factor; beyond it rays take other paths, and slopes mislead
 _N_STEPS = 12
 _STEPS_PER_PROBE = 4  # the effect of the speeds changes slowly, and is costly to work out
 
@@ -38,12 +42,12 @@ class Structure:
     terms_s: np.ndarray  # by slot
 
     @classmethod
-    def plain(cls, start: Layers, rays: Rays) -> Structure:
-        """The starting model, with the terms that the rays already have."""
+    def plain(cls, start: Layers | None, rays: Rays) -> Structure:
+        """A starting model with the terms that the rays have. None is the default, raised to the ground."""
         terms_s = np.zeros(2 * len(rays.sites))
         terms_s[rays.slot] = rays.delay_s
         ground_km = -round(max(0.0, float(np.median(rays.sensors[:, 2]))), 1)
-        return cls(start, ground_km, np.zeros((2, len(_NODES_KM))), terms_s)
+        return cls(start or default_layers(ground_km), ground_km, np.zeros((2, len(_NODES_KM))), terms_s)
 
     @cached_property
     def layers(self) -> Layers:
@@ -77,8 +81,10 @@ class Structure:
             _NODE_CORRELATION**apart * np.outer(own, own) for own in (_SPEED_SIGMAS, _RATIO_SIGMAS)
         )
         whitening = np.array([[1 / _TERM_SIGMA_S, 0], [-_S_OVER_P / _OWN_S_SIGMA_S, 1 / _OWN_S_SIGMA_S]])
-        sizes = ((self.terms_s.reshape(-1, 2) @ whitening.T) ** 2).mean(axis=1)
-        terms = sparse.kron(sparse.diags_array(tail_weights(sizes)), whitening.T @ whitening)
+        pairs_s = self.terms_s.reshape(-1, 2)
+        sides = np.where(pairs_s.sum(axis=1) > 0, _LATE_WIDTH, _EARLY_WIDTH) ** -2
+        sizes = sides * ((pairs_s @ whitening.T) ** 2).mean(axis=1)
+        terms = sparse.kron(sparse.diags_array(sides * tail_weights(sizes)), whitening.T @ whitening)
         speeds = np.linalg.inv(np.block([[speed, speed], [speed, speed + ratio]]))
         return sparse.block_diag([speeds, terms], "csr")
 
@@ -128,6 +134,7 @@ def fitted(structure: Structure, rays: Rays, hypocentres: np.ndarray) -> tuple[S
             (shared.T @ weighted + prior - coupling.T @ following).toarray(),
             weighted.T @ traced.residuals_s - prior @ values - following.T @ pulls,
         )
+        change /= max(1, np.abs(change[: structure.log_factors.size]).max() / _LONGEST_STEP)
         hypocentres = traced.stepped((inverse @ pulls - following @ change).reshape(-1, N_UNKNOWNS))
         log_factors, terms_s = np.split(values + change, [structure.log_factors.size])
         structure = replace(structure, log_factors=log_factors.reshape(2, -1), terms_s=terms_s)

@@ -17,6 +17,7 @@ _NEIGHBOURS = 10
 _REACH_SHARE = 0.2  # of an event's usual distance to its stations: within it, rays meet much the same rock
 _FEWEST_SHARED = 5  # rays of a pair; one more than the unknowns
 _LEAST_CORRELATION = 0.7  # below it, the best peak is too often a cycle off
+_FEWEST_ALIKE = 4
 _BATCH = 5000  # links that are correlated at once, which bounds memory
 
 
@@ -65,6 +66,13 @@ def pick_links(traced: Traced, events: np.ndarray, candidates: np.ndarray) -> Li
     is_shared &= (np.bincount(pair, is_shared) >= _FEWEST_SHARED)[pair]
     first, second = first[is_shared], order[places[is_shared]]
     return Links(first, second, np.zeros(len(first)), np.hypot(rays.sigma_s[first], rays.sigma_s[second]))
+
+
+def confirmed(links: Links, rays: Rays) -> Links:
+    """The links of the pairs of events that have several. Waves that are alike at one station may be so by chance."""
+    pairs = rays.event[links.first] * rays.n_events + rays.event[links.second]
+    _, rows, counts = np.unique(pairs, return_inverse=True, return_counts=True)
+    return links.take(np.flatnonzero(counts[rows] >= _FEWEST_ALIKE))
 
 
 @dataclass(frozen=True)

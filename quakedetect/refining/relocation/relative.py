@@ -23,7 +23,6 @@ from quakedetect.traveltimes import TravelTimes
 RELATIVE = "relative"
 _MOST_ANCHORS, _ANCHOR_CELL_KM = 3000, 0.5  # every run loads them, so they are few and well spread
 _FEWEST_RAYS = 6  # with a link, for a relative origin
-_OWN_SHARE = 0.2  # of the weight of a pick's own time: the model's errors are in it, and not in a link
 _FREEDOM_KM = (2.0, 3.0)  # across and down; holds only an event that nothing else does
 
 
@@ -48,7 +47,7 @@ def relocations_of(traced: Traced, links: Links, n_free: int) -> np.ndarray:
     The errors are NaN if it has too few links.
     """
     sigmas_km = np.outer(np.arange(traced.rays.n_events) < n_free, _FREEDOM_KM)
-    found = related(traced, links, sigmas_km, _OWN_SHARE)
+    found = related(traced, links, sigmas_km, with_own_times=True)
     errors_km = np.column_stack([found.horizontal_errors_km, found.depth_errors_km])
     errors_km[found.n_rays < _FEWEST_RAYS] = np.nan
     return np.hstack([traced.hypocentres, found.hypocentres, errors_km])[:n_free]
