@@ -231,9 +231,9 @@ def detect(**given: Any) -> None:
 @click.option(
     "--templates",
     type=click.IntRange(1, 2000),
-    default=200,
+    default=300,
     metavar="N",
-    help="The most to match; by default 200.",
+    help="The most to match; by default 300.",
 )
 @click.option("--undo", is_flag=True, help="Return to the catalog that detect alone makes.")
 @_processes

@@ -5,14 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from quakedetect.config import Settings
-from quakedetect.core.codes import Site
+from quakedetect.core.codes import Channel, Site
 from quakedetect.core.spans import DAY_S, Span
+from quakedetect.core.tables import Table
 from quakedetect.inputs.stations import Stations
 from quakedetect.pipeline.indexing import IndexedArchive
 from quakedetect.runtime.executors import Workers
 from quakedetect.scanning.scanner import Scanner
 from quakedetect.store.catalog import CatalogStore
 from quakedetect.waveforms.station import StationData
+
+_RATE_SAMPLE = 30  # picks
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,16 @@ class Context:
     def node_data(self, site: Site, start: float, end: float) -> StationData | None:
         """Likewise for one node of an array, or an ordinary station. None if there is nothing."""
         return self.station_data(site._replace(node=""), start, end).by_node().get(site.node)
+
+    def usual_rate_hz(self, picks: Table) -> float:
+        """The median sampling rate of the channels that made a sample of some picks; 0 if they have left."""
+        rates_hz = []
+        sample = picks[:: len(picks) // _RATE_SAMPLE + 1]
+        for *codes, time in sample[["network", "station", "location", "channel", "time"]].tolist():
+            channel = Channel(*codes)
+            holdings = self.station_data(channel.site, time, time + 1).archive.holdings
+            rates_hz += [own.extents["rate_hz"].max() for own in holdings if own.channel == channel]
+        return float(np.median(rates_hz or [0]))
 
     def has_lost(self, site: Site, span: Span) -> bool:
         """Whether some of a station's data in a span have left the archive."""

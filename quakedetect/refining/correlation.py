@@ -35,17 +35,21 @@ _INTERPOLATION = (np.sinc(_APART) * np.cos(np.pi / 2 * (_APART / (_KERNEL + 1)).
     np.float32
 )
 _LEAST_SIGMA, _NOISE_SIGMA = 0.05, 0.4  # of a lag: for equal waves, and more when noise is as strong as they
+LOWEST_RATE_HZ, _USUAL_S_MINUS_P_S = 25, 3.0
 # Closer earthquakes are seen at higher frequencies. Columns: the least S-P time, and the rate for it.
-_RATES_HZ = ((1.5, 25), (0.5, 50), (0.0, 100))
+_RATES_HZ = ((8.0, LOWEST_RATE_HZ), (1.5, 50), (-np.inf, 100))
+_OVERSAMPLING = 1.25  # at most, or much of the band would be empty
 
 
-def rate_for(picks: Table) -> int:
-    """The sampling rate at which a window is about as long as the usual S-P of some events' picks."""
+def rate_for(picks: Table, recorded_hz: float) -> int:
+    """The sampling rate at which to match the events of some picks, if their data have `recorded_hz`."""
     picks = in_order(picks, "event", *Site._fields, "phase")
     pairs = picks[["event", *Site._fields]]
     lags_s = np.diff(picks["time"])[pairs[1:] == pairs[:-1]]
-    usual_s = max(0, np.median(lags_s)) if len(lags_s) else np.inf
-    return next(rate_hz for least_s, rate_hz in _RATES_HZ if usual_s >= least_s)
+    usual_s = np.median(lags_s) if len(lags_s) else _USUAL_S_MINUS_P_S
+    wanted_hz = next(rate_hz for least_s, rate_hz in _RATES_HZ if usual_s >= least_s)
+    possible = [rate_hz for _, rate_hz in _RATES_HZ if rate_hz <= min(wanted_hz, _OVERSAMPLING * recorded_hz)]
+    return max(possible, default=LOWEST_RATE_HZ)
 
 
 def start_of(time: np.ndarray, rate_hz: int) -> np.ndarray:

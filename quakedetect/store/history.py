@@ -32,18 +32,18 @@ class Tally(msgspec.Struct, frozen=True):
 
 
 class History(msgspec.Struct):
-    """`plain` has the events as they were before the first run, and `gains` what each step last said."""
+    """`plain` has the events as they were before the first run, and `gains` what each step has said."""
 
     plain: np.ndarray
-    gains: dict[str, list[str]] = {}
+    gains: list[tuple[str, list[str]]] = []
 
 
 class Unfinished(msgspec.Struct):
     """A run that has begun to change the folder. The same command goes on from here."""
 
-    steps: list[str]  # that were asked for
+    only: str | None
     n_templates: int
-    step: str = ""  # the one at work
+    steps: list[str]  # still to take; the first is at work
     n_parts_done: int = 0  # of that step
     before: Tally | None = None  # when it began
     lines: list[str] = []  # what it has to say so far

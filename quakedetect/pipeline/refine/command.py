@@ -1,6 +1,6 @@
 """The refine command: improve a catalog folder from its own events."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -26,58 +26,57 @@ from quakedetect.store import opening
 from quakedetect.store.database import ADAPTED_FILE, CALIBRATION_FILE
 from quakedetect.store.history import History, Tally, Unfinished
 
-# More picks make better locations, and both make better templates.
-STEPS = ("adapt", "relocate", "match")
+# Better locations make better labels, and more events make better templates.
+STEPS = ("relocate", "adapt", "match")
 
 
 def refine(
     folder: Path, config: Mapping[str, Any], only: str | None, n_templates: int, workers: Workers
 ) -> list[str]:
-    """Run all steps or one, or go on with a run that was cut short. Return what could not be read."""
-    steps = [only] if only else list(STEPS)
-    with _opened(folder, config, workers, Unfinished(steps, n_templates)) as run:
+    """Take all steps or one, or go on with a run that was cut short. Return what could not be read."""
+    with _opened(
+        folder, config, workers, Unfinished(only, n_templates, [only] if only else list(STEPS))
+    ) as run:
         for name in (ADAPTED_FILE, CALIBRATION_FILE):
             check_name(run.store, folder, name)
         earlier = run.store.refinement.get(Unfinished)
-        if earlier and (earlier.steps, earlier.n_templates) == (steps, n_templates):
-            log.info("going on from the %s step of a run that was cut short", earlier.step)
-            run.state, steps = earlier, steps[steps.index(earlier.step) :]
+        if earlier and (earlier.only, earlier.n_templates) == (only, n_templates):
+            log.info("going on from the %s step of a run that was cut short", earlier.steps[0])
+            run.state = earlier
         else:
             run.settle()
-        for step in steps:
-            _take(step, run)
-        with run.store.transaction():
-            run.store.refinement.drop(Unfinished)
+        while run.state.steps:
+            _take_step(run)
     return run.problems
 
 
-def _take(step: str, run: Run) -> None:
-    state, store = run.state, run.store
-    if state.step != step:
-        state.step, state.n_parts_done, state.lines = step, 0, []
-        state.before = Tally.of(store.events.events(*ALL_TIME))
-        if store.refinement.get(Unfinished):
-            with store.transaction():
-                store.refinement.put(state)
-    # Only when it is needed, as training's libraries are slow to load.
-    take: Callable[[Run], None] = getattr(import_module(f"quakedetect.pipeline.refine.{step}"), step)
+def _take_step(run: Run) -> None:
+    state, store, (step, *later) = run.state, run.store, run.state.steps
+    before = state.before = state.before or Tally.of(store.events.events(*ALL_TIME))
     try:
-        take(run)
+        # Imported only when it is needed, as training's libraries are slow to load.
+        getattr(import_module(f"quakedetect.pipeline.refine.{step}"), step)(run)
     except Declined as reason:
         log.warning("%s: changed nothing, as %s", step, reason)
-        return
-    lines = [*state.lines, Tally.of(store.events.events(*ALL_TIME)).since(state.before)]
-    history = store.refinement.get(History)
-    history.gains[step] = lines
+        lines = []
+    else:
+        lines = [*state.lines, Tally.of(store.events.events(*ALL_TIME)).since(before)]
+        if step == "adapt" and not state.only:
+            later = ["relocate", *later]  # the picks are new
+    run.state = Unfinished(state.only, state.n_templates, later)
     with store.transaction():
-        store.refinement.put(history)
+        store.refinement.drop(Unfinished)
+        if history := store.refinement.get(History):
+            store.refinement.put(History(history.plain, history.gains + [(step, lines)] * bool(lines)))
+            if later:
+                store.refinement.put(run.state)
     for line in lines:
         log.info("%s: %s", step, line)
 
 
 def undo(folder: Path, config: Mapping[str, Any], workers: Workers) -> list[str]:
     """Return to the catalog that `detect` alone makes. Return what could not be read."""
-    with _opened(folder, config, workers, Unfinished([], 0)) as run:
+    with _opened(folder, config, workers, Unfinished(None, 0, [])) as run:
         store = run.store
         if store.refinement.is_empty():
             log.info("%s is not refined", folder)

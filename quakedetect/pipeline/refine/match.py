@@ -54,7 +54,7 @@ def match(run: Run) -> None:
 
 def _chosen(context: Context, count: int) -> Templates:
     ids, picks = _candidates(context, _CANDIDATES_PER_TEMPLATE * count)
-    rate_hz = correlation.rate_for(picks)
+    rate_hz = correlation.rate_for(picks, context.usual_rate_hz(picks))
     cuts = _cut(context, picks, rate_hz)
     bounds = picks["event"].searchsorted(np.arange(len(ids) + 1)).tolist()
     parts = (slice(*own) for own in pairwise(bounds))

@@ -126,7 +126,9 @@ def _relate(run: Run) -> None:
 
 def _correlated(context: Context, picked: Picked, rays: Rays, links: Links) -> Iterator[Links]:
     """Station by station, wherever the waveforms are still in the archive."""
-    rate_hz, sites = correlation.rate_for(picked.picks), rays.slot[links.first] // 2
+    # An octave below the templates' band, at which events that are further apart are still alike.
+    rate_hz = correlation.rate_for(picked.picks, context.usual_rate_hz(picked.picks)) // 2
+    rate_hz, sites = max(rate_hz, correlation.LOWEST_RATE_HZ), rays.slot[links.first] // 2
 
     def jobs() -> Iterator[CorrelationJob]:
         for number in np.unique(sites):

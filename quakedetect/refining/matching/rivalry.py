@@ -11,7 +11,7 @@ from quakedetect.core.matches import Match
 
 Waves = dict[Site, list[tuple[str, float]]]  # an event's phases and their times
 _SAME_ONSET_S = 1.0  # two timings of one wave are this close
-_IN_WINDOW_S = (-1.0, 2.0)  # from a pick to another event's wave that its window could have matched
+_IN_WINDOW_S = (-0.7, 1.3)  # from a pick to another event's wave that its window could have matched
 _RIVAL_S = 60.0  # events that begin further apart than this cannot share most of their waves
 
 

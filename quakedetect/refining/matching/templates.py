@@ -14,11 +14,11 @@ from quakedetect.refining import correlation
 from quakedetect.refining.correlation import MARGIN, WINDOW, Cuts
 
 BEFORE, AFTER = WINDOW, WINDOW + MARGIN  # samples to cut round each pick's window: its noise, and its coda
-MOST_PICKS = 24  # of an event, the earliest; later ones add cost and little signal
-_MOST_WINDOWS = 36  # as many as those picks give on the vertical at P and the horizontals at S
-_LEAST_PICK_SHARE = 1 / 3  # of what the network can give; a template with fewer fits events from anywhere
+MOST_PICKS = 16  # of an event, the earliest; a faint event shows at no more, so later ones add only noise
+_MOST_WINDOWS = 24  # as many as those picks give on the vertical at P and the horizontals at S
+_LEAST_PICK_SHARE = 1 / 2  # of what the network can give; a template with fewer fits events from anywhere
 _FEWEST_WINDOWS = 2  # one is too short to tell an earthquake from any other jolt
-_LEAST_RATIO, _LEAST_EXTRA_RATIO = 1.3, 2.0  # of signal to noise, at a pick's own components and elsewhere
+_LEAST_RATIO = 2.0  # of signal to noise in a window
 _CLEAN_RATIO = 5.0  # beyond this a window is no better as a template
 _LARGEST_MAGNITUDE = 4.0  # a larger rupture is too long to look like a small one
 _UNFIT_FLAGS = ("clipped", DISTANT, POOR_FIT)
@@ -139,7 +139,7 @@ def _clear_windows(picks: Table, cuts: Cuts, rate_hz: int) -> Iterable[_Window]:
             for rank, lag, size in ((0 if is_own else 1, 0, at), (2, WINDOW, after)):
                 samples = cuts.samples[row, component, BEFORE + lag - MARGIN :][: WINDOW + 2 * MARGIN]
                 ratio = size / noises[channel]
-                if ratio >= (_LEAST_EXTRA_RATIO if rank else _LEAST_RATIO) and np.isfinite(samples).all():
+                if ratio >= _LEAST_RATIO and np.isfinite(samples).all():
                     yield _Window(rank, starts[row] + lag, row, channel, ratio, cuts.gains[row], samples)
 
 
