@@ -4,9 +4,12 @@ DATA ?= ../shared/data
 BIN := .venv/bin
 QUAKEDETECT := $(BIN)/quakedetect
 PEERS ?= build/peers
+# EQcorrscan builds against FFTW's headers, and needs an older ObsPy and so an older Python.
+EQCORRSCAN ?= build/eqcorrscan
+EQCORRSCAN_PYTHON ?= python3.11
 KIT = --data $(DATA) --peers $(PEERS)/bin/python
 
-.PHONY: demo test lint model accuracy bench experiments clean
+.PHONY: demo test lint model accuracy bench experiments refining clean
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -17,6 +20,11 @@ $(PEERS)/bin/python:
 	$(PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/pip install --quiet torch==2.13.0
 	$(PEERS)/bin/pip install --quiet seisbench==0.12.6 pyocto==0.2.2
+
+$(EQCORRSCAN)/bin/python:
+	$(EQCORRSCAN_PYTHON) -m venv $(EQCORRSCAN)
+	$(EQCORRSCAN)/bin/pip install --quiet 'setuptools<80' wheel cython obspy==1.4.2 pandas
+	$(EQCORRSCAN)/bin/pip install --quiet --no-build-isolation eqcorrscan==0.5.2
 
 SAMPLE := sample_data/unterhaching
 demo: .venv/installed
@@ -48,6 +56,9 @@ bench: .venv/installed $(PEERS)/bin/python
 
 experiments: .venv/installed $(PEERS)/bin/python
 	$(BIN)/python benchmarks/experiments.py $(KIT) $(ONLY)
+
+refining: .venv/installed $(EQCORRSCAN)/bin/python
+	$(BIN)/python benchmarks/refining.py $(KIT) --eqcorrscan $(EQCORRSCAN)/bin/python $(ONLY)
 
 clean:
 	rm -rf build dist

@@ -55,6 +55,7 @@ def quakedetect(*arguments: object) -> Cost:
 class Kit:
     data: Path
     peers_python: Path
+    eqcorrscan_python: Path | None
     work: Path
     model: str
 
@@ -86,6 +87,9 @@ class Kit:
         """Scan into an empty folder. Later options win, so `--model` may be given again."""
         out = self.fresh("catalog")
         return out, quakedetect("detect", waveforms, "--model", self.model, "-o", out, *options)
+
+    def refine(self, folder: Path, *options: object) -> Cost:
+        return quakedetect("refine", folder, *options)
 
     def peer(self, script: str, *arguments: object) -> Cost:
         return run(self.peers_python, self.data.parent / "peers" / script, *arguments)
@@ -126,6 +130,7 @@ def main(*tables: Callable[[Kit], Iterable[Row]]) -> None:
     parser.add_argument("only", nargs="*", metavar="TABLE", help=f"any of {', '.join(names)}")
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--peers", type=Path, required=True, help="the Python that has the peers installed")
+    parser.add_argument("--eqcorrscan", type=Path, help="the Python that has EQcorrscan installed")
     parser.add_argument("--work", type=Path, default=ROOT / "build/benchmarks")
     parser.add_argument("--model", default="bundled")
     given = parser.parse_args()
@@ -133,7 +138,9 @@ def main(*tables: Callable[[Kit], Iterable[Row]]) -> None:
         parser.error(f"no table {min(unknown)}; choose from {', '.join(names)}")
     given.work.mkdir(parents=True, exist_ok=True)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is compiled
-    kit = Kit(given.data.resolve(), given.peers.absolute(), given.work.resolve(), given.model)
+    kit = Kit(
+        given.data.resolve(), given.peers.absolute(), given.eqcorrscan, given.work.resolve(), given.model
+    )
     for table in tables:
         if table.__name__ in (given.only or names):
             print(f"{table.__name__}: {table.__doc__}\n")

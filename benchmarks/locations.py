@@ -17,6 +17,14 @@ JULY_7 = ("networks/ridgecrest-july-7", "train/ridgecrest-boreholes")
 SEVEN_STATIONS = ("CCC", "CLC", "JRC2", "MPM", "SLA", "SRT", "WRC2")
 EAST_OF_GRANADA = ("EMUR", "ELOR", "TLOR", "ETOB", "EZAR")
 N_SEEDS = 5
+ORIGIN_FIGURES = {
+    "epicentre km": "epicentre_km",
+    "depth km": "depth_km",
+    "in ellipse": "in_ellipse",
+    "in depth interval": "in_depth",
+    "semi-major km": "median_major_km",
+    "depth interval km": "median_depth_error_km",
+}
 
 
 def _copy(kit: Kit, folders: Sequence[Path], only: Sequence[str], seed: int | None) -> Path:
@@ -38,35 +46,30 @@ def _copy(kit: Kit, folders: Sequence[Path], only: Sequence[str], seed: int | No
     return kit.made("-".join(map(str, [*(folder.name for folder in folders), len(only), seed])), make)
 
 
-def _catalog(kit: Kit, sets: Sequence[str], only: Sequence[str] = (), seed: int | None = None) -> Path:
+def catalog_of(
+    kit: Kit, sets: Sequence[str], only: Sequence[str] = (), seed: int | None = None, *options: object
+) -> Path:
+    """The events.csv of a fresh scan of some sets together."""
     folders = [kit.data / name for name in sets]
     stations = [word for folder in folders for word in ("--stations", folder / "stations.csv")]
-    return kit.detect(_copy(kit, folders, only, seed), *stations)[0] / "events.csv"
+    return kit.detect(_copy(kit, folders, only, seed), *stations, *options)[0] / "events.csv"
 
 
 def origins(kit: Kit) -> Iterator[Row]:
     """Median errors, and the share of reference origins inside the stated 90% regions."""
-    names = {
-        "epicentre km": "epicentre_km",
-        "depth km": "depth_km",
-        "in ellipse": "in_ellipse",
-        "in depth interval": "in_depth",
-        "semi-major km": "median_major_km",
-        "depth interval km": "median_depth_error_km",
-    }
     for sets, references in (
         (("networks/amatrice",), ("events.csv",)),
         (JULY_7, ("relocated.csv", "events.csv")),
         (("test/ridgecrest",), ("events.csv",)),
     ):
-        found = _catalog(kit, sets)
+        found = catalog_of(kit, sets)
         for reference in references:
             score = kit.score("origins", found, kit.data / sets[0] / reference)
             row = {
                 "reference": f"{sets[0]}/{reference}",
                 "paired": f"{score['paired']} of {score['reference']}",
             }
-            yield row | {name: score[key] for name, key in names.items()}
+            yield row | {name: score[key] for name, key in ORIGIN_FIGURES.items()}
 
 
 def hard_origins(kit: Kit) -> Iterator[Row]:
@@ -78,7 +81,7 @@ def hard_origins(kit: Kit) -> Iterator[Row]:
         ("networks/granada", EAST_OF_GRANADA),
         ("packaged/grsn", ()),
     ):
-        events = read_rows(_catalog(kit, (name,), only))
+        events = read_rows(catalog_of(kit, (name,), only))
         for truth in read_rows(kit.data / name / "events.csv"):
             event = min(events, key=lambda own: abs(seconds(own["time"]) - seconds(truth["time"])))
             row: dict[str, object] = {
@@ -105,7 +108,7 @@ def chance(kit: Kit) -> Iterator[Row]:
         ("amatrice", ("networks/amatrice",), ()),
     ):
         real, *rotated = (
-            sum(bool(event["latitude"]) for event in read_rows(_catalog(kit, sets, only, seed)))
+            sum(bool(event["latitude"]) for event in read_rows(catalog_of(kit, sets, only, seed)))
             for seed in (None, *range(N_SEEDS))
         )
         yield {"set": label, "real": real, "rotated": rotated, "share": f"{np.mean(rotated) / real:.1%}"}

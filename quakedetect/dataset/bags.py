@@ -77,7 +77,7 @@ class BagGroup:
         return windows
 
     def add_loose(self, windows: Windows, spans: Iterable[tuple[str, Span]]) -> None:
-        """A picker's bag for each phase or noise that is somewhere in a span, of the windows all through it."""
+        """For each label that holds somewhere in a span, a picker's bag of the windows all through it."""
         recording, plans = windows.recording, []
         for label, span in spans:
             first, last = (round(time / recording.frame_s) for time in span)

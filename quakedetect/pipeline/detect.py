@@ -13,8 +13,8 @@ from quakedetect.pipeline.context import Context
 from quakedetect.pipeline.event_stage import EventSummary, make_events
 from quakedetect.pipeline.header_stations import adopt_header_stations
 from quakedetect.pipeline.indexing import IndexedArchive
+from quakedetect.pipeline.learnt import refined, write_learnt_files
 from quakedetect.pipeline.provenance import Provenance
-from quakedetect.pipeline.refinement_stage import apply_refinement, refined, write_learnt_files
 from quakedetect.pipeline.scan_stage import ScanSummary, has_work, scan
 from quakedetect.runtime.executors import Workers
 from quakedetect.runtime.progress import log, some
@@ -62,7 +62,7 @@ def detect(request: Request, workers: Workers) -> list[str]:
         context = refined(replace(context, stations=stations))
         scanned = scan(context, request.span)
         events = make_events(context)
-        n_matched = apply_refinement(context)
+        n_matched = 0 if store.refinement.is_empty() else _apply_refinement(context)
         write_csv_files(store, folder, request.split, workers)
         write_learnt_files(store, folder)
         if request.rescan and (scanned.kept_earlier_results or store.files.pending()):
@@ -72,6 +72,12 @@ def detect(request: Request, workers: Workers) -> list[str]:
             )
     _summarise(scanned, events, n_matched, folder)
     return list(dict.fromkeys(archive.problems + scanned.problems + scanned.unusable_stations))
+
+
+def _apply_refinement(context: Context) -> int:
+    from quakedetect.pipeline.refinement_stage import apply_refinement  # slow to import
+
+    return apply_refinement(context)
 
 
 def _check_folder(folder: Path) -> None:

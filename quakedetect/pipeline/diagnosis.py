@@ -10,7 +10,7 @@ import msgspec
 from quakedetect.events.assembly import BlockResult
 from quakedetect.events.clocks import KEPT_EVENTS, clock_error_s
 from quakedetect.events.origins import DISTANT, POOR_FIT
-from quakedetect.refining.relocation.calibration import Calibration
+from quakedetect.refining.learnt import Calibration
 from quakedetect.runtime.progress import log
 from quakedetect.store.catalog import CatalogStore
 

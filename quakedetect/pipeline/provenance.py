@@ -18,8 +18,8 @@ from quakedetect.inputs.station_files import StationPaths, check_conflicts, read
 from quakedetect.inputs.stations import Stations
 from quakedetect.models.model import Model, load_model, model_bytes
 from quakedetect.pipeline.own_files import keep_file
-from quakedetect.pipeline.refinement_stage import outdated
 from quakedetect.pipeline.station_changes import mark_changed_stations
+from quakedetect.refining.learnt import Adapted, Anchors, Calibration, Ground
 from quakedetect.runtime.progress import log, some
 from quakedetect.store.catalog import CatalogStore
 from quakedetect.store.database import MODEL_FILE
@@ -77,6 +77,7 @@ class Provenance:
             [] if before is None else differences(_result_settings(before), _result_settings(self.settings))
         )
         with store.transaction():
+            dropped = self._drop_outdated(before) if before else []
             if before and store.model_digest() != self.model.digest():
                 changes.insert(0, "the model")
             if store.model_digest() != self.model.digest() or store.model_file() is None:
@@ -89,18 +90,24 @@ class Provenance:
             if self.stations_digest:
                 changes += self._adopt_stations(self.stations_digest)
             store.set_settings(self.settings)
-            dropped = outdated(store, self.model, self.settings)
-            for kind in dropped:
-                store.refinement.drop(kind)
             (store.outputs.release if self.copy_is_foreign else store.outputs.claim)([MODEL_FILE])
         if before and changes:
             log.warning(
                 "changed since the last run, and applied to all of %s: %s", self.folder, "; ".join(changes)
             )
         if dropped:
-            log.warning("that drops %s; run refine again", ", and ".join(dropped.values()))
+            log.warning("that drops %s; run refine again", ", and ".join(dropped))
         if not self.copy_is_foreign:
             keep_file(store, self.folder, MODEL_FILE, store.model_file())
+
+    def _drop_outdated(self, before: Settings) -> list[str]:
+        """Drop and name what `refine` made of a model or a ground that the user has now replaced."""
+        outdated: dict[type, str] = {}
+        if self.store.model_digest() != self.model.digest():
+            outdated[Adapted] = "the adapted model"
+        if Ground.of(before.catalog) != Ground.of(self.settings.catalog):
+            outdated |= {Calibration: "the fitted ground", Anchors: "the relative locations"}
+        return [name for kind, name in outdated.items() if self.store.refinement.drop(kind)]
 
     def _days_of_conflicting_stations(self) -> dict[Site, list[Span]]:
         """The days on which they have data that the settings select."""

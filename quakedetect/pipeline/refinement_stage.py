@@ -1,67 +1,26 @@
 """Applying what `refine` has learnt to the blocks that wait for it. Both `refine` and `detect` do this."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cache, partial
-from pathlib import Path
 
-import msgspec
-
-from quakedetect.config import Settings
 from quakedetect.core.codes import Site
 from quakedetect.core.events import BLOCK_S, MATCH, Event, padded
 from quakedetect.core.matches import Match
 from quakedetect.core.times import iso
 from quakedetect.errors import QuakeDetectError
-from quakedetect.models.model import Model, load_model
 from quakedetect.pipeline.context import Context
-from quakedetect.pipeline.own_files import keep_file
-from quakedetect.refining.adaptation.adapted import Adapted
 from quakedetect.refining.catalog import runs_of
+from quakedetect.refining.learnt import Anchors
 from quakedetect.refining.matching.job import match_block
 from quakedetect.refining.matching.listing import Lister
 from quakedetect.refining.matching.templates import Templates
-from quakedetect.refining.relocation.calibration import Calibration, Ground
-from quakedetect.refining.relocation.relative import Anchors, Relocator
+from quakedetect.refining.relocation.relative import Relocator
 from quakedetect.runtime.progress import progress
-from quakedetect.scanning.scanner import Scanner
 from quakedetect.store.catalog import CatalogStore
-from quakedetect.store.database import ADAPTED_FILE, CALIBRATION_FILE
 from quakedetect.store.refinement import Task
 from quakedetect.waveforms.station import StationData
 
 _RIVALS_S = 120.0  # matches this far outside a block may still compete with its own
-
-
-def outdated(store: CatalogStore, model: Model, settings: Settings) -> dict[type, str]:
-    """The records that began from another model or ground than the user's now, each with a line on it."""
-    adapted, calibration = store.refinement.get(Adapted), store.refinement.get(Calibration)
-    found: dict[type, str] = {}
-    if adapted and adapted.start_digest != model.digest():
-        found[Adapted] = "the adapted model"
-    if calibration and calibration.start != Ground.of(settings.catalog):
-        found |= {
-            Calibration: "the fitted velocity model and station terms",
-            Anchors: "the relative locations",
-        }
-    return found
-
-
-def refined(plain: Context) -> Context:
-    """The context of the user's model and settings, with what `refine` has put in their place."""
-    store, scanner, settings = plain.store, plain.scanner, plain.settings
-    if adapted := store.refinement.get(Adapted):
-        scanner = Scanner(load_model(ADAPTED_FILE, adapted.model_file), settings.scan)
-    if calibration := store.refinement.get(Calibration):
-        settings = msgspec.structs.replace(settings, catalog=calibration.fitted.applied(settings.catalog))
-    return replace(plain, scanner=scanner, settings=settings)
-
-
-def write_learnt_files(store: CatalogStore, folder: Path) -> None:
-    """Keep the files that other folders can be given in step with the store."""
-    adapted, calibration = store.refinement.get(Adapted), store.refinement.get(Calibration)
-    keep_file(store, folder, ADAPTED_FILE, adapted and adapted.model_file)
-    keep_file(store, folder, CALIBRATION_FILE, calibration and calibration.fitted.as_config().encode())
 
 
 def apply_refinement(context: Context) -> int:

@@ -18,9 +18,9 @@ from quakedetect.core.tables import Table, in_order
 from quakedetect.waveforms.instruments import Instrument
 from quakedetect.waveforms.station import StationData
 
-WINDOW, LEAD = 64, 10  # a window's length, and how much of it comes before its pick
+WINDOW, LEAD = 64, 10  # a window's length, which is a power of two, and how much of it comes before its pick
 MOST_LAG = 5  # to either side, within which the best fit is looked for
-# Resampling ends the band at 0.44 of the rate. This takes off what is below 0.08: 2 Hz at 25 samples a second.
+# Resampling ends the band at 0.44 of the rate. This cuts off what is below 0.08 of it.
 _TAPS = np.arange(-16, 17)
 _LOW_PASS = np.sinc(2 * 0.08 * _TAPS) * np.kaiser(len(_TAPS), 5)
 _HIGH_PASS = ((_TAPS == 0) - _LOW_PASS / _LOW_PASS.sum()).astype(np.float32)
@@ -119,10 +119,10 @@ def cut_round(data: StationData, picks: Table, rate_hz: int, before: int, after:
     return cuts
 
 
-def _fill(cuts: Cuts, rows: np.ndarray, starts: np.ndarray, traces: Mapping[Channel | None, Trace]) -> None:
+def _fill(cuts: Cuts, rows: np.ndarray, starts: np.ndarray, traces: Mapping[Channel, Trace]) -> None:
     for row in rows.tolist():
         for component, channel in enumerate(cuts.instruments[row]):
-            if trace := traces.get(channel):
+            if channel and (trace := traces.get(channel)):
                 cuts.samples[row, component] = trace.cut(int(starts[row]), cuts.samples.shape[2])
                 cuts.gains[row] = trace.gain
 

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from functools import partial
-from itertools import zip_longest
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import msgspec
@@ -203,9 +203,9 @@ class EventTables:
 
     def _whole(self, condition: str, value: object) -> dict[str, Event]:
         rows = self.database.execute(
-            "SELECT event_id, picks, fits, onsets, station_magnitudes, end_time, type, probability, n_stations, "
-            f"found_by, {_ORIGIN_COLUMNS}, {', '.join(Magnitude._fields)} {_JOINED} WHERE {condition} "
-            "ORDER BY events.time, event_id",
+            "SELECT event_id, picks, fits, onsets, station_magnitudes, end_time, type, probability, "
+            f"n_stations, found_by, {_ORIGIN_COLUMNS}, {', '.join(Magnitude._fields)} {_JOINED} "
+            f"WHERE {condition} ORDER BY events.time, event_id",
             (value,),
         )
         sites = list(self._site_numbers)
@@ -251,7 +251,8 @@ class EventTables:
     def packed_arrivals(self, start: float, end: float) -> PackedTable:
         """What `arrivals` gives, for a worker to unpack."""
         rows = self.database.execute(
-            f"SELECT event_id, found_by, events.time, picks, fits {_WITH_PREFERRED} ORDER BY events.time, event_id",
+            f"SELECT event_id, found_by, events.time, picks, fits {_WITH_PREFERRED} "
+            "ORDER BY events.time, event_id",
             (start, end),
         ).fetchall()
         return partial(_arrival_table, rows, list(self._site_numbers))
@@ -278,11 +279,10 @@ def _unpacked(
     end_time, kind, probability, n_stations, found_by, *rest = row
     origin, magnitude = Origin(*rest[: len(Origin._fields)]), Magnitude(*rest[len(Origin._fields) :])
     origin_ms = round(origin.time * 1000)
+    each_fit = np.frombuffer(fits, _FIT).tolist() or repeat(())
     arrivals = [
         Arrival(sites[site], "PS"[is_s], (origin_ms + delay_ms) / 1000, *fit)
-        for (site, delay_ms, is_s), fit in zip_longest(
-            np.frombuffer(picks, _PICK).tolist(), np.frombuffer(fits, _FIT).tolist(), fillvalue=()
-        )
+        for (site, delay_ms, is_s), fit in zip(np.frombuffer(picks, _PICK).tolist(), each_fit)
     ]
     first = {sites[site]: (origin_ms + ms) / 1000 for site, ms in np.frombuffer(onsets, _ONSET).tolist()}
     measured = _decode_readings(readings) if readings else ()

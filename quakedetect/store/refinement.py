@@ -41,8 +41,9 @@ class RefinementTables:
             "REPLACE INTO refinement VALUES (?, ?)", (type(record).__name__, _encoded(record))
         )
 
-    def drop(self, kind: type) -> None:
-        self.database.execute("DELETE FROM refinement WHERE name = ?", (kind.__name__,))
+    def drop(self, kind: type) -> bool:
+        """Return whether there was such a record."""
+        return self.database.execute("DELETE FROM refinement WHERE name = ?", (kind.__name__,)).rowcount > 0
 
     def is_empty(self) -> bool:
         return not self.database.execute("SELECT 1 FROM refinement").fetchone()
@@ -75,8 +76,8 @@ class RefinementTables:
         """A block's events or matches bear on its neighbours' matches, and on those of its templates."""
         self.ask(Task.MERGE, range(block - 1, block + 2))
         self.database.execute(
-            "INSERT OR IGNORE INTO tasks SELECT ?, matches.block FROM events JOIN matches ON template = event_id "
-            "WHERE events.block = ?",
+            "INSERT OR IGNORE INTO tasks SELECT ?, matches.block "
+            "FROM events JOIN matches ON template = event_id WHERE events.block = ?",
             (Task.MERGE, block),
         )
 

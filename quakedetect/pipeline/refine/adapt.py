@@ -21,9 +21,9 @@ from quakedetect.dataset.feature_file import writing_features
 from quakedetect.models.model import Model, model_bytes
 from quakedetect.pipeline.context import Context
 from quakedetect.pipeline.refine.run import Declined, Run
-from quakedetect.refining.adaptation.adapted import Adapted
 from quakedetect.refining.adaptation.guard import Showing, scrambled
 from quakedetect.refining.adaptation.lessons import LessonJob, is_held_out, lessons_of
+from quakedetect.refining.learnt import Adapted
 from quakedetect.runtime.progress import counted, log
 from quakedetect.scanning.job import ScanJob
 from quakedetect.scanning.scanner import Scanner
@@ -47,7 +47,7 @@ def adapt(run: Run) -> None:
     if run.state.n_parts_done == 0:
         model, line = _Adaptation(run, run.context, _sample(run)).best()
         with run.keeping(line, f"the adapted model is in {ADAPTED_FILE}"):
-            run.store.refinement.put(Adapted(run.plain.scanner.model.digest(), model_bytes(model)))
+            run.store.refinement.put(Adapted(model_bytes(model)))
             run.rescan()
     run.settle()
 
@@ -150,7 +150,7 @@ class _Adaptation:
     def _taught(
         self, start: Model, events: list[list[Event]], picks: Table, replay: BagStream, path: Path
     ) -> Model:
-        """Always from the folder's own model, so that no round builds on another's mistakes but by its labels."""
+        """Always from the folder's own model, so that only labels pass from one round to the next."""
         assert start.picker, "only picks locate events"
         train, rng = self.context.settings.train, np.random.default_rng(self.context.settings.train.seed)
         with writing_features(path, start.features) as writer:

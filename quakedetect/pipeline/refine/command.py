@@ -13,11 +13,11 @@ from quakedetect.inputs.stations import Stations
 from quakedetect.outputs.csv import write_csv_files
 from quakedetect.pipeline.context import Context
 from quakedetect.pipeline.indexing import IndexedArchive
+from quakedetect.pipeline.learnt import write_learnt_files
 from quakedetect.pipeline.own_files import check_name
 from quakedetect.pipeline.provenance import Provenance
 from quakedetect.pipeline.refine.run import Declined, Run
-from quakedetect.pipeline.refinement_stage import write_learnt_files
-from quakedetect.refining.adaptation.adapted import Adapted
+from quakedetect.refining.learnt import Adapted
 from quakedetect.runtime.executors import Workers
 from quakedetect.runtime.progress import log
 from quakedetect.scanning.scanner import Scanner
@@ -102,13 +102,16 @@ def _opened(folder: Path, config: Mapping[str, Any], workers: Workers, state: Un
             getattr(store.settings(), "catalog", None), own.settings.catalog, "catalog"
         ):
             raise InputError(
-                f"refine works with the settings of {folder}, but the config has {changes[0]}; run detect with it first"
+                f"refine works with the settings of {folder}, but the config has {changes[0]}; "
+                "run detect with it first"
             )
         scanner = Scanner(own.model, own.settings.scan)
         archive = IndexedArchive(store, LocalSource(skip_folder=str(folder)), workers, scanner.padding_s)
         stations = Stations([*own.stations.epochs, *store.header_stations().epochs])
         run = Run(Context(store, archive, scanner, own.settings, stations, workers), state)
         archive.update_neighbours((site, span) for site, spans in run.scanned().items() for span in spans)
+        if workers.processes:
+            scanner.warm_up()
         yield run
         write_csv_files(store, folder, None, workers)
         write_learnt_files(store, folder)

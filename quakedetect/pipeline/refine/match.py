@@ -28,7 +28,7 @@ from quakedetect.store.refinement import Task
 from quakedetect.waveforms.station import StationData
 
 _FEWEST_EVENTS = 5  # fewer are no sign that the region's events repeat
-_CANDIDATES_PER_TEMPLATE = 3  # as some will prove noisy or redundant
+_CANDIDATES_PER_TEMPLATE = 2  # as some will prove noisy or redundant
 _CELL_KM = 1.0  # about how far a template reaches
 
 
@@ -42,13 +42,14 @@ def match(run: Run) -> None:
             store.refinement.put(library)
             store.refinement.ask(Task.MATCH, run.scanned_blocks())
     if run.state.n_parts_done == 1:
-        library = store.refinement.get(Templates)
+        stored = store.refinement.get(Templates)
+        assert stored
         hours = len(store.refinement.blocks(Task.MATCH)) * BLOCK_S / 3600
-        log.info("match: running %d templates over %.1f hours", len(library.templates), hours)
+        log.info("match: running %d templates over %.1f hours", len(stored.templates), hours)
         context = run.context
         make_events(context)
-        match_blocks(context, library)
-        _decide(run, library)
+        match_blocks(context, stored)
+        _decide(run, stored)
     run.settle()
 
 
@@ -59,7 +60,9 @@ def _chosen(context: Context, count: int) -> Templates:
     bounds = picks["event"].searchsorted(np.arange(len(ids) + 1)).tolist()
     parts = (slice(*own) for own in pairwise(bounds))
     candidates = (
-        templates.candidate(name, picks[part], Cuts(*(own[part] for own in cuts)), rate_hz)
+        templates.candidate(
+            name, picks[part], Cuts(cuts.instruments[part], cuts.samples[part], cuts.gains[part]), rate_hz
+        )
         for name, part in zip(ids, parts)
     )
     if not (chosen := templates.distinct(list(filter(None, candidates)), count)):
@@ -138,7 +141,8 @@ def _decide(run: Run, library: Templates) -> None:
     n_own, n_decoys = (sum(sign * score >= levels[name] for name, score in scores) for sign in (1, -1))
     lowest, highest = min(levels.values()), max(levels.values())
     line = (
-        f"{len(levels)} templates at {library.rate_hz} Hz matched {n_own} times and their decoys {n_decoys} times, "
+        f"{len(levels)} templates at {library.rate_hz} Hz matched {n_own} times "
+        f"and their decoys {n_decoys} times, "
         f"at thresholds of {lowest:.1f} to {highest:.1f} standard deviations"
     )
     with run.keeping(line):

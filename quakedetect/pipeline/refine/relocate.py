@@ -13,17 +13,17 @@ from quakedetect.pipeline.diagnosis import Diagnosis
 from quakedetect.pipeline.refine.run import Declined, Run
 from quakedetect.refining import correlation
 from quakedetect.refining.catalog import found_by_picks
+from quakedetect.refining.learnt import Anchors, Calibration
 from quakedetect.refining.relocation.calibration import (
     FEWEST_EVENTS,
     FEWEST_PICKS,
-    Calibration,
     Calibrator,
     with_lags,
     with_smaller_errors,
 )
 from quakedetect.refining.relocation.links import CorrelationJob, Links, confirmed, pick_links
 from quakedetect.refining.relocation.rays import Picked, Rays, spread_out
-from quakedetect.refining.relocation.relative import Anchors, Relocator, relocations_of
+from quakedetect.refining.relocation.relative import Relocator, anchors_among, relocations_of
 from quakedetect.runtime.progress import counted, log
 from quakedetect.store.catalog import CatalogStore
 from quakedetect.store.database import CALIBRATION_FILE
@@ -59,7 +59,8 @@ def _calibrate(run: Run) -> None:
     usable = np.flatnonzero(picked.n_picks >= FEWEST_PICKS)
     if len(usable) < FEWEST_EVENTS:
         raise Declined(
-            f"it needs {FEWEST_EVENTS} located events with {FEWEST_PICKS} picks or more, and has {len(usable)}"
+            f"it needs {FEWEST_EVENTS} located events with {FEWEST_PICKS} picks or more, "
+            f"and has {len(usable)}"
         )
     log.info("relocate: fitting the ground to %d events", min(len(usable), _SAMPLE_EVENTS))
     order = blocks[usable][spread_out(picked.hypocentres[usable], picked.n_picks[usable], _SAMPLE_CELL_KM)]
@@ -67,7 +68,7 @@ def _calibrate(run: Run) -> None:
     counts = np.bincount(order - order.min())[chosen - order.min()]
     chosen = np.sort(chosen[np.cumsum(counts) - counts < _SAMPLE_EVENTS])
     calibrator = Calibrator(run.plain.stations, run.plain.settings.catalog)
-    guess = calibrator.fitted(picked.take(usable[np.isin(blocks[usable], chosen)]), settings).fitted.applied(
+    guess = calibrator.fitted(picked.take(usable[np.isin(blocks[usable], chosen)]), settings).ground.applied(
         settings
     )
     trials = [(block, store.scans.picks(*padded(block, block))) for block in chosen.tolist()]
@@ -80,8 +81,8 @@ def _calibrate(run: Run) -> None:
     check = calibrator.check(sample, guess)
     calibration = with_smaller_errors(calibrator.fitted(sample, guess), check) if check.helps else None
     lines = [
-        f"a fitted velocity model and station terms took the median residual of {check.n_events} held-out events "
-        f"from {check.before_s:.3f} to {check.after_s:.3f} s",
+        f"a fitted velocity model and station terms took the median residual of {check.n_events} "
+        f"held-out events from {check.before_s:.3f} to {check.after_s:.3f} s",
         f"they are in {CALIBRATION_FILE}" if calibration else "that is no clear gain, so they are not used",
     ]
     with run.keeping(*lines):
@@ -113,13 +114,14 @@ def _relate(run: Run) -> None:
     if len(errors_km):
         across_km, down_km = np.median(errors_km, axis=0)
         line = (
-            f"{len(errors_km)} events were placed against their neighbours by {len(links.first)} pairs of picks and "
-            f"{len(alike.first)} of waveforms, to a median {across_km:.2f} km across and {down_km:.2f} km in depth"
+            f"{len(errors_km)} events were placed against their neighbours by {len(links.first)} pairs "
+            f"of picks and {len(alike.first)} of waveforms, to a median {across_km:.2f} km across "
+            f"and {down_km:.2f} km in depth"
         )
     with run.keeping(line):
         if len(errors_km):
             numbers, firsts = np.unique(blocks, return_index=True)
-            run.store.refinement.put(Anchors.among(picked, relocations))
+            run.store.refinement.put(anchors_among(picked, relocations))
             run.store.refinement.set_relocations(zip(numbers.tolist(), np.split(relocations, firsts[1:])))
             run.store.refinement.ask(Task.RELATE, numbers.tolist())
 

@@ -15,7 +15,8 @@ from quakedetect.events.job import EventJob
 from quakedetect.outputs.tables import scanned_spans
 from quakedetect.pipeline.context import Context
 from quakedetect.pipeline.event_stage import event_job, make_events
-from quakedetect.pipeline.refinement_stage import apply_refinement, refined
+from quakedetect.pipeline.learnt import refined
+from quakedetect.pipeline.refinement_stage import apply_refinement
 from quakedetect.pipeline.scan_stage import scan
 from quakedetect.runtime.progress import counted
 from quakedetect.store.catalog import CatalogStore

@@ -65,7 +65,7 @@ def lessons_of(
     is_sure = np.array([len(event.arrivals) >= _SURE_PICKS for event in events])
     lessons = {}
     for site, place in places.items():
-        distances_km = distance_km(*hypocentres.T[:2], place.latitude, place.longitude)
+        distances_km = distance_km(hypocentres[:, 0], hypocentres[:, 1], place.latitude, place.longitude)
         if not (is_near := distances_km < reaches_km).any():
             continue
         elevations_km, zeros = np.full(len(events), place.elevation_m / 1000), np.zeros(len(events), int)

@@ -1,4 +1,4 @@
-"""Finding one block's matches. Every executor runs this, and the result depends on that block's data alone."""
+"""Finding one block's matches. Every executor runs this, and other blocks do not bear on it."""
 
 import math
 from bisect import bisect_left, insort
@@ -91,7 +91,9 @@ def _carried(
         pick, is_clear = template.picks[number], height >= _CLEAR_CORRELATION / len(rows) ** 0.3
         measured = [ratios[row] for row in rows if math.isfinite(ratios[row])]
         carried = MatchPick(
-            *pick[:3],
+            pick.channel,
+            pick.node,
+            pick.phase,
             time=round(pick.time + (int(shifts[rows[0]]) + lag * is_clear) / rate_hz, 3),
             template_time=pick.time,
             correlation=round(height, 3),

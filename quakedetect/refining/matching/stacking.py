@@ -18,7 +18,7 @@ from quakedetect.refining.matching.templates import Template
 from quakedetect.runtime.compiling import compiled
 
 _CHUNK = 1024  # samples that are correlated at once, which keeps them in the processor's cache
-_STACK_SAMPLES = 1 << 22  # of all the templates in a batch, which bounds memory
+_STACK_SAMPLES = 1 << 23  # of all the templates in a batch, which bounds memory
 _SPREAD_STEP, _FEWEST_SPREAD_SAMPLES = (
     13,
     40,
@@ -36,7 +36,7 @@ class _Channel:
         )
         self.scales = _inverse_lengths(samples)  # zero for a window that is not whole, or is flat
         self.live = runs(self.scales > 0)
-        self.samples = np.nan_to_num(samples, copy=False)
+        self.samples = np.where(np.isnan(samples), 0, samples)
 
 
 def peaks(
@@ -74,7 +74,7 @@ def _stacks(
     for row, template in enumerate(templates):
         for channel, delay, shape in zip(template.channels, delays[row], template.shapes):
             members[channel].append((row, delay, shape))
-    work = [
+    work: list[tuple[_Channel, np.ndarray, *tuple[np.ndarray, ...]]] = [
         (own, sliding_window_view(own.samples, len(own.scales)), *map(np.array, zip(*members[channel])))
         for channel, own in channels.items()
         if len(own.live)
@@ -92,7 +92,7 @@ def _stacks(
 def _add(
     stacks: np.ndarray, products: np.ndarray, scales: np.ndarray, rows: np.ndarray, starts: np.ndarray
 ) -> None:
-    """Each sample counts as the best of three, so that an event a little way from the template still stacks."""
+    """Each sample counts as the best of three, so that an event beside the template still stacks."""
     coefficients = np.empty(len(scales), np.float32)
     for window in range(len(rows)):
         for side in range(stacks.shape[1]):
@@ -111,16 +111,12 @@ def _add(
                 stack[index] += best if best > late[index] else late[index]
 
 
-@compiled
 def _inverse_lengths(samples: np.ndarray) -> np.ndarray:
-    """Each window is summed afresh, as a running sum would never recover from a loud burst."""
-    squares, scales = samples * samples, np.zeros(len(samples) - WINDOW + 1, np.float32)
-    for start in range(len(scales)):
-        energy, window = np.float32(0), squares[start:]
-        for index in range(WINDOW):
-            energy += window[index]
-        scales[start] = 1 / np.sqrt(energy) if energy > 0 else 0
-    return scales
+    """Of every window. Sums are doubled in width, as a running sum would never recover from a loud burst."""
+    energies = samples * samples
+    for width in 2 ** np.arange(WINDOW.bit_length() - 1):
+        energies = energies[:-width] + energies[width:]
+    return 1 / np.sqrt(np.where(energies > 0, energies, np.inf))
 
 
 def _peaks(stack: np.ndarray, live: np.ndarray, least: float) -> Iterator[tuple[int, float]]:

@@ -62,7 +62,7 @@ class Template:
 
 @dataclass(frozen=True)
 class Templates:
-    """A folder's templates. `thresholds` is by event id, and is None until the false rate has been measured."""
+    """A folder's templates. `thresholds` is by event id, and None until the decoys have been counted."""
 
     rate_hz: int
     templates: list[Template]
@@ -100,7 +100,7 @@ class Candidate(NamedTuple):
 def candidate(event_id: str, picks: Table, cuts: Cuts, rate_hz: int) -> Candidate | None:
     """From an event's picks in time order and what was cut round them. None if too little of it is clear."""
     chosen: list[_Window] = []
-    taken = defaultdict(list)
+    taken: dict[Channel, list[int]] = defaultdict(list)
     for window in sorted(_clear_windows(picks, cuts, rate_hz), key=lambda own: own[:2]):
         is_new = all(abs(window.start - start) >= WINDOW for start in taken[window.channel])
         if len(chosen) < _MOST_WINDOWS and (is_new or window.rank == 0):
@@ -146,7 +146,8 @@ def _clear_windows(picks: Table, cuts: Cuts, rate_hz: int) -> Iterable[_Window]:
 def distinct(candidates: Sequence[Candidate], count: int) -> list[Template]:
     """Up to `count` templates, best first, of which no two are much alike."""
     chosen: list[Template] = []
-    shapes = defaultdict(list)  # the chosen ones' windows at their picks, by channel and phase
+    # The chosen ones' windows at their picks, by channel and phase.
+    shapes: dict[tuple[Channel, str], list[tuple[int, np.ndarray]]] = defaultdict(list)
     for template, _, with_margins in sorted(candidates, key=lambda own: -own.merit):
         keys = [
             (channel, template.picks[row].phase) for channel, row in zip(template.channels, template.pick)
@@ -159,8 +160,10 @@ def distinct(candidates: Sequence[Candidate], count: int) -> list[Template]:
                 likeness[list(owners)] += correlation.correlations(np.array(others), with_margins[row])[
                     0
                 ].max(axis=1)
-        if len(chosen) < count and likeness.max(initial=0) < _REDUNDANT * len(rows):
+        if likeness.max(initial=0) < _REDUNDANT * len(rows):
             for key, row in rows.items():
                 shapes[key].append((len(chosen), template.shapes[row]))
             chosen.append(template)
+        if len(chosen) == count:
+            break
     return chosen

@@ -25,7 +25,7 @@ def thresholds(templates: Iterable[str], added: Sequence[tuple[str, float]]) -> 
         by_template[template].append(score)
     excesses = -scores[scores < 0] - LEAST_SCORE
     fall = (excesses.sum() + _PRIOR_DECOYS * _USUAL_FALL) / (len(excesses) + _PRIOR_DECOYS)
-    # A tail that is heavier than the fitted one shows in the count itself, beyond the one that luck may bring.
+    # A tail that is heavier than the fitted one shows in the count itself, less one for bad luck.
     expected = np.maximum(len(excesses) * np.exp((LEAST_SCORE - _LEVELS) / fall), _passing(-scores) - 1)
     is_safe = expected <= _FALSE_SHARE * np.maximum(_passing(scores), 1)
     is_safe[is_safe.argmax() if is_safe.any() else -1 :] = True

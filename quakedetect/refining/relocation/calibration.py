@@ -12,6 +12,7 @@ from quakedetect.config import CatalogSettings, StationTerm, VelocityLayer
 from quakedetect.core.velocity import DEFAULT_LAYERS
 from quakedetect.events.clocks import usual_lag_s
 from quakedetect.inputs.stations import Stations
+from quakedetect.refining.learnt import Calibration, Ground
 from quakedetect.refining.relocation import joint
 from quakedetect.refining.relocation.joint import Structure
 from quakedetect.refining.relocation.rays import Picked, Rays, Traced
@@ -29,42 +30,6 @@ _CLOCK_S, _CLOCK_SHARE = (
     0.4,
     0.25,
 )  # ground delays S more than P; a clock delays them alike, within this share
-
-
-_CONFIG_HEAD = """\
-# The velocity model and the station terms that `quakedetect refine` fitted to this folder's events.
-# To use them in another folder, run `quakedetect detect -c` with this file. Edits here are not kept.
-"""
-
-
-class Ground(msgspec.Struct, frozen=True):
-    """The settings that a calibration replaces."""
-
-    velocity: tuple[VelocityLayer, ...] | None
-    station_terms: tuple[StationTerm, ...]
-    travel_time_error: float
-
-    @classmethod
-    def of(cls, settings: CatalogSettings) -> Ground:
-        return cls(settings.velocity, settings.station_terms, settings.travel_time_error)
-
-    def applied(self, settings: CatalogSettings) -> CatalogSettings:
-        return msgspec.structs.replace(settings, **msgspec.structs.asdict(self))
-
-    def as_config(self) -> str:
-        """The text of a config file, with a line for each layer and each station."""
-        import yaml  # slow to import, and most folders have no calibration
-
-        tree = {"catalog": msgspec.json.decode(msgspec.json.encode(self))}
-        return _CONFIG_HEAD + yaml.safe_dump(tree, default_flow_style=None, sort_keys=False, width=200)
-
-
-class Calibration(msgspec.Struct, frozen=True):
-    """What relocation fitted. It holds for as long as the user's settings are those that it began from."""
-
-    start: Ground
-    fitted: Ground
-    findings: dict[str, str] = {}  # what seems wrong, by station
 
 
 class Check(NamedTuple):
@@ -97,7 +62,7 @@ class Calibrator:
             VelocityLayer(*(round(x, 4) for x in msgspec.structs.astuple(k))) for k in structure.layers
         )
         ground = Ground(rounded, tuple(terms[name] for name in sorted(terms)), self.start.travel_time_error)
-        return Calibration(Ground.of(self.start), ground, findings)
+        return Calibration(ground, findings)
 
     def check(self, picked: Picked, guess: CatalogSettings) -> Check:
         """Fit every other event and locate the rest, both ways round."""
@@ -122,9 +87,10 @@ class Calibrator:
 def with_smaller_errors(calibration: Calibration, check: Check) -> Calibration:
     """The model's errors shrink as the held-out residuals did."""
     share = min(max(check.after_s / check.before_s, _LEAST_ERROR_SHARE), 1)
-    error = round(share * calibration.start.travel_time_error, 4)
-    fitted = msgspec.structs.replace(calibration.fitted, travel_time_error=error)
-    return msgspec.structs.replace(calibration, fitted=fitted)
+    error = round(share * calibration.ground.travel_time_error, 4)
+    return Calibration(
+        msgspec.structs.replace(calibration.ground, travel_time_error=error), calibration.findings
+    )
 
 
 def with_lags(

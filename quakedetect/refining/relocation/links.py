@@ -69,7 +69,7 @@ def pick_links(traced: Traced, events: np.ndarray, candidates: np.ndarray) -> Li
 
 
 def confirmed(links: Links, rays: Rays) -> Links:
-    """The links of the pairs of events that have several. Waves that are alike at one station may be so by chance."""
+    """The links of the pairs of events that have several, as one or two may be alike by chance."""
     pairs = rays.event[links.first] * rays.n_events + rays.event[links.second]
     _, rows, counts = np.unique(pairs, return_inverse=True, return_counts=True)
     return links.take(np.flatnonzero(counts[rows] >= _FEWEST_ALIKE))

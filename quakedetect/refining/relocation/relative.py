@@ -15,6 +15,7 @@ from quakedetect.core.events import Arrival, Event
 from quakedetect.core.tables import Table
 from quakedetect.events.origins import azimuthal_gap_deg
 from quakedetect.inputs.stations import Stations
+from quakedetect.refining.learnt import Anchors
 from quakedetect.refining.relocation.differences import related
 from quakedetect.refining.relocation.links import Links, pick_links
 from quakedetect.refining.relocation.rays import N_UNKNOWNS, Picked, Rays, Traced, spread_out
@@ -26,18 +27,12 @@ _FEWEST_RAYS = 6  # with a link, for a relative origin
 _FREEDOM_KM = (2.0, 3.0)  # across and down; holds only an event that nothing else does
 
 
-@dataclass(frozen=True)
-class Anchors:
-    """Relocated events, with their picks."""
-
-    picked: Picked
-
-    @classmethod
-    def among(cls, picked: Picked, relocations: np.ndarray) -> Anchors:
-        rows = np.flatnonzero(np.isfinite(relocations[:, -1]))
-        hypocentres = relocations[:, N_UNKNOWNS:-2]
-        rows = rows[spread_out(hypocentres[rows], picked.n_picks[rows], _ANCHOR_CELL_KM)[:_MOST_ANCHORS]]
-        return cls(Picked(hypocentres, picked.picks).take(np.sort(rows)))
+def anchors_among(picked: Picked, relocations: np.ndarray) -> Anchors:
+    """The best-recorded of the events that were relocated, from all over the catalog."""
+    rows, hypocentres = np.flatnonzero(np.isfinite(relocations[:, -1])), relocations[:, N_UNKNOWNS:-2]
+    rows = rows[spread_out(hypocentres[rows], picked.n_picks[rows], _ANCHOR_CELL_KM)[:_MOST_ANCHORS]]
+    chosen = Picked(hypocentres, picked.picks).take(np.sort(rows))
+    return Anchors(chosen.hypocentres, chosen.picks)
 
 
 def relocations_of(traced: Traced, links: Links, n_free: int) -> np.ndarray:
@@ -85,7 +80,7 @@ class Relocator:
         return result
 
     def _against(self, picked: Picked, anchors: Anchors) -> np.ndarray:
-        traced = self.traced(Picked.joined([picked, anchors.picked]))
+        traced = self.traced(Picked.joined([picked, Picked(anchors.hypocentres, anchors.picks)]))
         events, others = np.split(np.arange(traced.rays.n_events), [len(picked)])
         links = pick_links(traced, events, others)
         # Most anchors are far from these events, and would only slow the solution.
