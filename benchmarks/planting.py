@@ -1,5 +1,6 @@
 """Inputs with known answers for `refine`: real events planted in real noise, and simulated picks."""
 
+from collections import defaultdict
 from pathlib import Path
 
 import inputs
@@ -24,10 +25,11 @@ N_EVENTS = 10
 
 def _noise(kit: Kit) -> np.ndarray:
     """Real urban noise on three components, differenced so that its records join, and of unit size."""
-    parts = []
-    for path in inputs.files_in(kit.data / "train/noise-wellington/waveforms"):
-        stream = inputs.at_rate(RATE_HZ)(obspy.read(path).sort())
-        steps = np.diff([trace.data[: min(map(len, stream))] for trace in stream])[:, RATE_HZ:-RATE_HZ]
+    files = map(obspy.read, inputs.files_in(kit.data / "train/noise-wellington/waveforms"))
+    records, parts = defaultdict(list), []
+    for trace in sum(files, obspy.Stream()).sort():
+        records[trace.stats.station, str(trace.stats.starttime)].append(trace.data)
+    for steps in map(np.diff, records.values()):
         parts.append(steps / np.median(np.abs(steps)))
     return np.hstack(parts)
 
@@ -58,15 +60,35 @@ def planted_archive(kit: Kit, waveforms: Path, events: Path) -> Path:
             copies.append({"time": start + first / RATE_HZ - CUT_S[0], "size": round(size, 1)})
         (out / "waveforms").mkdir()
         for name, own in zip(names, steps):
-            later = stream.select(station=name).copy()
-            for trace, row in zip(later, own):
-                trace.data = np.cumsum(100 * (row - row.mean())).round().astype(np.int32)
-                trace.stats.starttime = start
-            inputs.save(later, out / "waveforms" / f"{name}.later")
+            _save_like(stream.select(station=name), own, start, out / "waveforms" / f"{name}.later")
             inputs.save(stream.select(station=name), out / "waveforms" / f"{name}.first")
         write_rows(out / "planted.csv", copies)
 
     return kit.made("planted", make)
+
+
+def quiet_day(kit: Kit, waveforms: Path) -> Path:
+    """A later day of noise alone at the stations of some recordings, drawn anew for each hour."""
+
+    def make(out: Path) -> None:
+        stream = sum(map(obspy.read, inputs.files_in(waveforms)), obspy.Stream()).sort()
+        noise, rng, hour = _noise(kit), np.random.default_rng(1), np.arange(3600 * RATE_HZ)
+        for name in sorted({trace.stats.station for trace in stream}):
+            steps = noise.take(
+                (rng.integers(noise.shape[1], size=(24, 1)) + hour).ravel(), axis=1, mode="wrap"
+            )
+            _save_like(stream.select(station=name), steps, stream[0].stats.starttime + 2 * DAY_S, out / name)
+
+    return kit.made("quiet-day", make)
+
+
+def _save_like(stream: obspy.Stream, steps: np.ndarray, start: obspy.UTCDateTime, path: Path) -> None:
+    """Save differences, shape (3, samples), under the codes of one station's traces."""
+    later = stream.copy()
+    for trace, row in zip(later, steps):
+        trace.data = np.cumsum(100 * (row - row.mean())).round().astype(np.int32)
+        trace.stats.starttime = start
+    inputs.save(later, path)
 
 
 def _cut(stream: obspy.Stream, names: list[str], time: obspy.UTCDateTime) -> np.ndarray:

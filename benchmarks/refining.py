@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import planting
-from kit import Kit, Row, main, read_rows, run, seconds
+from kit import Kit, Row, main, quakedetect, read_rows, run, seconds
 from locations import JULY_7, N_SEEDS, ORIGIN_FIGURES, catalog_of
 
 from quakedetect.core.geography import KM_PER_DEGREE
@@ -77,9 +77,26 @@ def planted(kit: Kit) -> Iterator[Row]:
                 kit.refine(folder, "--only", "match")
             events = [e for e in read_rows(folder / "events.csv") if seconds(e["time"]) > origins[0] - 60]
             row[state] = _half_found(copies, np.array([seconds(e["time"]) for e in events]))
-        lags_s = np.array([[seconds(e["time"])] for e in events if e["found_by"] == "match"]) - origins
-        is_planted = ((lags_s > planting.CUT_S[0] - 2) & (lags_s < planting.CUT_S[1])).any(axis=1)
-        yield row | {"added": len(lags_s), "false": int((~is_planted).sum())}
+        # A planted stretch holds the smaller events that overlapped its own, and those are not false.
+        starts_s, ends_s = (
+            np.array([[seconds(e[name])] for e in events if e["found_by"] == "match"]) - origins
+            for name in ("time", "end_time")
+        )
+        is_planted = ((ends_s > planting.CUT_S[0]) & (starts_s < planting.CUT_S[1])).any(axis=1)
+        yield row | {"added": len(is_planted), "false": int((~is_planted).sum())}
+
+
+def quiet_day(kit: Kit) -> Iterator[Row]:
+    """What templates from one busy hour find in a later day of noise alone, and what `detect` then costs."""
+    source = kit.data / JULY_7[0]
+    noise = planting.quiet_day(kit, source / "waveforms")
+    for network, options in (("14 stations", ()), ("one station", ("--include", "*.CLC.*"))):
+        folder, _ = kit.detect(source / "waveforms", "--stations", source / "stations.csv", *options)
+        kit.refine(folder, "--only", "match")
+        before = sum(event["found_by"] == "match" for event in read_rows(folder / "events.csv"))
+        cost = quakedetect("detect", source / "waveforms", noise, "-o", folder)
+        after = sum(event["found_by"] == "match" for event in read_rows(folder / "events.csv"))
+        yield {"network": network, "added in the hour": before, "in the day": after - before, **cost.cells()}
 
 
 def all_steps(kit: Kit) -> Iterator[Row]:
@@ -150,4 +167,4 @@ def _errors(folder: Path, truth: np.ndarray) -> Row:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    main(relocation, adaptation, planted, all_steps, matching_cost, relocation_cost)
+    main(relocation, adaptation, planted, quiet_day, all_steps, matching_cost, relocation_cost)

@@ -6,6 +6,9 @@ import numpy as np
 from quakedetect.core.tables import Table
 
 
+PLAIN_COLUMNS = ("time", "latitude", "longitude", "depth_km")
+
+
 class Tally(msgspec.Struct, frozen=True):
     """A catalog in a few figures. The last two are medians over the located events."""
 
@@ -32,9 +35,9 @@ class Tally(msgspec.Struct, frozen=True):
 
 
 class History(msgspec.Struct):
-    """`plain` has the events as they were before the first run, and `gains` what each step has said."""
+    """The events as they were before the first run, and what each step has said since."""
 
-    plain: np.ndarray
+    plain: np.ndarray  # PLAIN_COLUMNS
     gains: list[tuple[str, list[str]]] = []
 
 

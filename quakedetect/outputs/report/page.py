@@ -4,9 +4,11 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 import pandas as pd
 
 from quakedetect.config import Settings
+from quakedetect.core.events import BLOCK_PADDING_S
 from quakedetect.core.spans import ALL_TIME, DAY_S
 from quakedetect.core.times import iso
 from quakedetect.inputs.stations import Stations
@@ -14,6 +16,7 @@ from quakedetect.models.model import load_model
 from quakedetect.outputs.csv import refuse_catalog_name
 from quakedetect.outputs.frames import event_frame
 from quakedetect.outputs.report import overview
+from quakedetect.outputs.report.refinement import comparison_figure
 from quakedetect.outputs.report.sections import Sections
 from quakedetect.outputs.report.style import as_data_url, styled
 from quakedetect.outputs.rows import Row, events_with_picks
@@ -22,9 +25,11 @@ from quakedetect.runtime.files import begins_with, check_output, replacing
 from quakedetect.runtime.progress import log
 from quakedetect.store.catalog import CatalogStore
 from quakedetect.store.database import MODEL_FILE
+from quakedetect.store.history import History
 from quakedetect.store.opening import reading
 
 _SHOWN = 4  # record sections of each kind
+_STEPS_SHOWN = 4  # as many as one whole run of refine takes
 _OUR_PAGES = rb"<!doctype html>.*<title>Catalog .*Automatic results"
 
 
@@ -54,6 +59,7 @@ def _content(store: CatalogStore, folder: Path) -> dict[str, Any]:
     largest = sized.sort_values(["magnitude", "n_stations", "duration_s"], ascending=False).head(_SHOWN)
     doubtful = (
         events.drop(largest.index)
+        .query("found_by != 'match'")  # these have no probability, and have passed a test of their own
         .sort_values(["probability", "n_stations"], na_position="first", kind="stable")
         .head(_SHOWN)
     )
@@ -79,11 +85,21 @@ def _content(store: CatalogStore, folder: Path) -> dict[str, Any]:
         },
         "types": events["type"].value_counts().head(20).to_dict(),
         "figures": {title: as_data_url(figure) for title, figure in figures.items() if figure},
+        "refinement": _refinement(store),
         "groups": {
             "Largest events": _cards(largest, sections),
             "Most doubtful events": _cards(doubtful, sections),
         },
     }
+
+
+def _refinement(store: CatalogStore) -> dict[str, Any] | None:
+    if not (history := store.refinement.get(History)):
+        return None
+    # Later events have no earlier state to be compared with.
+    after = store.events.events(-np.inf, history.plain["time"].max(initial=0) + BLOCK_PADDING_S)
+    figure = comparison_figure(history.plain, after)
+    return {"image": figure and as_data_url(figure), "gains": history.gains[-_STEPS_SHOWN:]}
 
 
 def _cards(events: pd.DataFrame, sections: Sections) -> list[Row]:

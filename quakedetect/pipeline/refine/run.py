@@ -20,9 +20,7 @@ from quakedetect.pipeline.refinement_stage import apply_refinement
 from quakedetect.pipeline.scan_stage import scan
 from quakedetect.runtime.progress import counted
 from quakedetect.store.catalog import CatalogStore
-from quakedetect.store.history import History, Unfinished
-
-_PLAIN_COLUMNS = ["time", "latitude", "longitude", "depth_km", "magnitude", "rms_s", "horizontal_error_km"]
+from quakedetect.store.history import PLAIN_COLUMNS, History, Unfinished
 
 
 class Declined(Exception):
@@ -50,7 +48,7 @@ class Run:
         with self.store.transaction():
             if not self.store.refinement.get(History):
                 plain = self.store.events.events(*ALL_TIME)
-                self.store.refinement.put(History(table({name: plain[name] for name in _PLAIN_COLUMNS})))
+                self.store.refinement.put(History(table({name: plain[name] for name in PLAIN_COLUMNS})))
             yield
             self.state.n_parts_done += 1
             self.state.lines += lines

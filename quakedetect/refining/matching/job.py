@@ -72,15 +72,19 @@ def _carried(
     data = _cut(template, traces, template.starts + shifts - MARGIN, WINDOW + 2 * MARGIN)
     coefficients, factors = correlation.correlations((-1) ** is_decoy * template.shapes, data)
     live = np.flatnonzero(np.isfinite(coefficients).all(axis=1))
-    if not _is_network_wide(
-        coefficients[live, MARGIN - 1 : MARGIN + 2].max(axis=1), sites[live], sites.max() + 1
-    ):
+    if not len(live):
         return []
     windows = defaultdict(list)
     for row in live.tolist():
         windows[int(template.pick[row])].append(row)
     counts = np.array([len(rows) for rows in windows.values()])
     means = np.array([coefficients[rows].mean(axis=0) for rows in windows.values()])
+    # The stack lets each window choose its own lag, which a steady hum can exploit. A pick's must agree.
+    heights = means[:, MARGIN - 1 : MARGIN + 2].max(axis=1).repeat(counts)
+    if not _is_network_wide(
+        heights, sites[[row for rows in windows.values() for row in rows]], sites.max() + 1
+    ):
+        return []
     onsets = np.full(sites.max() + 1, np.iinfo(int).max)
     np.minimum.at(onsets, sites, template.starts + shifts)
     noises = _cut(template, traces, onsets[sites] - WINDOW, WINDOW)
@@ -133,5 +137,6 @@ def _is_network_wide(heights: np.ndarray, sites: np.ndarray, n_sites: int) -> bo
     n_live = len(set(sites.tolist()))
     if n_live < min(_ENOUGH_SITES, n_sites / 2):
         return False
-    rest = heights[sites != np.bincount(sites, heights - _CHANCE_MEAN).argmax()] - _CHANCE_MEAN
-    return n_live == 1 or rest.sum() >= _REST_SHARE * LEAST_SCORE * _CHANCE_SIGMA * math.sqrt(len(rest))
+    excesses = heights - _CHANCE_MEAN
+    rest = excesses[sites != np.bincount(sites, excesses).argmax()] if n_live > 1 else excesses
+    return rest.sum() >= _REST_SHARE * LEAST_SCORE * _CHANCE_SIGMA * math.sqrt(len(rest))

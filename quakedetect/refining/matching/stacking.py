@@ -74,15 +74,15 @@ def _stacks(
     for row, template in enumerate(templates):
         for channel, delay, shape in zip(template.channels, delays[row], template.shapes):
             members[channel].append((row, delay, shape))
-    work: list[tuple[_Channel, np.ndarray, *tuple[np.ndarray, ...]]] = [
-        (own, sliding_window_view(own.samples, len(own.scales)), *map(np.array, zip(*members[channel])))
+    work = [
+        (own, sliding_window_view(own.samples, len(own.scales)), list(map(np.array, zip(*members[channel]))))
         for channel, own in channels.items()
         if len(own.live)
     ]
     stacks = np.zeros((len(templates), delays[0].shape[1], length), np.float32)
-    for start in range(0, max((len(own.scales) - 2 for own, *_ in work), default=0), _CHUNK):
+    for start in range(0, max((len(own.scales) - 2 for own, _, _ in work), default=0), _CHUNK):
         part = slice(start, start + _CHUNK + 2)
-        for own, shifted, rows, lags, shapes in work:
+        for own, shifted, (rows, lags, shapes) in work:
             if (scales := own.scales[part]).any():
                 _add(stacks, shapes @ shifted[:, part].copy(), scales, rows, start - lags)
     return stacks

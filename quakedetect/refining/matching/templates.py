@@ -16,7 +16,7 @@ from quakedetect.refining.correlation import MARGIN, WINDOW, Cuts
 BEFORE, AFTER = WINDOW, WINDOW + MARGIN  # samples to cut round each pick's window: its noise, and its coda
 MOST_PICKS = 16  # of an event, the earliest; a faint event shows at no more, so later ones add only noise
 _MOST_WINDOWS = 24  # as many as those picks give on the vertical at P and the horizontals at S
-_LEAST_PICK_SHARE = 1 / 2  # of what the network can give; a template with fewer fits events from anywhere
+_LEAST_PICK_SHARE = 1 / 2  # of what the network can give; a template with no more fits events from anywhere
 _FEWEST_WINDOWS = 2  # one is too short to tell an earthquake from any other jolt
 _LEAST_RATIO = 2.0  # of signal to noise in a window
 _CLEAN_RATIO = 5.0  # beyond this a window is no better as a template
@@ -55,8 +55,8 @@ class Template:
 
     @property
     def decoy_delays(self) -> np.ndarray:
-        """Samples by which its decoy has each window late: site by site, or pick by pick at a lone site."""
-        groups = self.site_numbers if self.site_numbers.any() else self.pick
+        """Samples by which its decoy has each window late: site by site, or one by one at a lone site."""
+        groups = self.site_numbers if self.site_numbers.any() else np.arange(len(self.pick))
         return groups * _DECOY_STEP % _DECOY_SPAN
 
 
@@ -78,7 +78,7 @@ def may_serve(events: Table) -> np.ndarray:
     is_large = events["magnitude"] > _LARGEST_MAGNITUDE
     is_fit = (events["found_by"] == "picks") & (events["n_picks"] > 0) & ~is_flagged & ~is_large
     best = np.minimum(events["n_picks"][is_fit], MOST_PICKS).max(initial=0)
-    return is_fit & (events["n_picks"] >= _LEAST_PICK_SHARE * best)
+    return is_fit & (events["n_picks"] > _LEAST_PICK_SHARE * best)
 
 
 class _Window(NamedTuple):

@@ -19,6 +19,7 @@ _APART_ERROR_S_KM = 0.01  # what is left of the model's error, for each km betwe
 _ORIGIN_SIGMA_S = 10.0  # leaves origin times free, but for that of a whole cluster
 _FORGIVENESS = (8.0, 4.0, 2.0, 1.0, 1.0, 1.0)  # by step: residuals are large at first, though not wrong
 _FITTING = 2.5  # weighted, the square of a residual of two standard errors
+_COUNTED_TWICE = 1.6  # a pick weighs so much more than it should, by itself and in its links together
 _TOLERANCE, _MOST_ITERATIONS = 1e-4, 200  # of each step's solution
 
 
@@ -77,6 +78,7 @@ def related(traced: Traced, links: Links, sigmas_km: np.ndarray, with_own_times:
         steps[:, 2] = hypocentres[:, 2] - traced.hypocentres[:, 2]
         moves += steps
         traced = rays.traced(hypocentres, traced.travel_times)
+    covariances *= _COUNTED_TWICE if with_own_times else 1
     return Related(
         traced.hypocentres,
         ELLIPSE_90 * np.sqrt(np.linalg.eigvalsh(covariances[:, :2, :2])[:, 1].clip(0)),
