@@ -30,7 +30,8 @@ def apply_refinement(context: Context) -> int:
     if context.store.refinement.blocks(Task.MATCH) or context.store.refinement.blocks(Task.MERGE):
         library = context.store.refinement.get(Templates)
         if library:
-            match_blocks(context, library)
+            if library.thresholds is not None:  # else a run of refine was cut short, and the work is its own
+                match_blocks(context, library)
             return _merge(context.store, Lister(relocator, library.rate_hz))
         with context.store.transaction():
             for task in (Task.MATCH, Task.MERGE):

@@ -8,7 +8,9 @@ import numpy as np
 
 from quakedetect.core.codes import Site
 from quakedetect.core.events import BLOCK_S, MATCH, Event, padded
-from quakedetect.core.tables import Table, columns_of, table
+from quakedetect.core.spans import ALL_TIME
+from quakedetect.core.tables import Table, columns_of, stacked, table
+from quakedetect.outputs.tables import days_of
 from quakedetect.store.catalog import CatalogStore
 from quakedetect.store.picks import PAGE_S
 
@@ -36,6 +38,12 @@ def found_by_picks(store: CatalogStore, blocks: Sequence[int]) -> Iterator[tuple
             if event.found_by != MATCH
         ]
         yield listed, store.scans.picks(*padded(run[0], run[-1]))
+
+
+def event_columns(store: CatalogStore, *names: str) -> Table:
+    """Some columns of every event. They are read day by day, as whole rows would fill the memory."""
+    days = (store.events.events(*day) for day in [(0, 0), *days_of(store, ALL_TIME)])
+    return stacked(table({name: own[name] for name in names}) for own in days)
 
 
 def picks_of(events: Sequence[Event], picks: Table) -> Table:

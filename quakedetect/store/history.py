@@ -5,7 +5,6 @@ import numpy as np
 
 from quakedetect.core.tables import Table
 
-
 PLAIN_COLUMNS = ("time", "latitude", "longitude", "depth_km")
 
 

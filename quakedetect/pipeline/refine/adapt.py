@@ -14,7 +14,7 @@ import numpy as np
 from quakedetect.core.codes import Site
 from quakedetect.core.events import BLOCK_S, Event, padded
 from quakedetect.core.records import NO_PICKS
-from quakedetect.core.spans import ALL_TIME, Span, intersect, union
+from quakedetect.core.spans import Span, intersect, union
 from quakedetect.core.tables import Table, between, in_order, stacked
 from quakedetect.dataset.extract import write_simulated
 from quakedetect.dataset.feature_file import writing_features
@@ -23,6 +23,7 @@ from quakedetect.pipeline.context import Context
 from quakedetect.pipeline.refine.run import Declined, Run
 from quakedetect.refining.adaptation.guard import Showing, scrambled
 from quakedetect.refining.adaptation.lessons import LessonJob, is_held_out, lessons_of
+from quakedetect.refining.catalog import event_columns
 from quakedetect.refining.learnt import Adapted
 from quakedetect.runtime.progress import counted, log
 from quakedetect.scanning.job import ScanJob
@@ -54,7 +55,7 @@ def adapt(run: Run) -> None:
 
 def _sample(run: Run) -> list[int]:
     """Blocks with located events from all through the catalog, and a few without."""
-    events, rng = run.store.events.events(*ALL_TIME), np.random.default_rng(0)
+    events, rng = event_columns(run.store, "time", "latitude", "found_by"), np.random.default_rng(0)
     times = events["time"][np.isfinite(events["latitude"]) & (events["found_by"] == "picks")]
     times = times[run.plain.is_in_archive(times)]
     if len(times) < _FEWEST_EVENTS:

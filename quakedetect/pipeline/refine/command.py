@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from quakedetect.config import differences
-from quakedetect.core.spans import ALL_TIME
 from quakedetect.errors import InputError
 from quakedetect.inputs.stations import Stations
 from quakedetect.outputs.csv import write_csv_files
@@ -24,7 +23,7 @@ from quakedetect.scanning.scanner import Scanner
 from quakedetect.sources.local import LocalSource
 from quakedetect.store import opening
 from quakedetect.store.database import ADAPTED_FILE, CALIBRATION_FILE
-from quakedetect.store.history import History, Tally, Unfinished
+from quakedetect.store.history import History, Unfinished
 
 # Better locations make better labels, and more events make better templates.
 STEPS = ("relocate", "adapt", "match")
@@ -52,7 +51,7 @@ def refine(
 
 def _take_step(run: Run) -> None:
     state, store, (step, *later) = run.state, run.store, run.state.steps
-    before = state.before = state.before or Tally.of(store.events.events(*ALL_TIME))
+    before = state.before = state.before or run.tally()
     try:
         # Imported only when it is needed, as training's libraries are slow to load.
         getattr(import_module(f"quakedetect.pipeline.refine.{step}"), step)(run)
@@ -60,7 +59,7 @@ def _take_step(run: Run) -> None:
         log.warning("%s: changed nothing, as %s", step, reason)
         lines = []
     else:
-        lines = [*state.lines, Tally.of(store.events.events(*ALL_TIME)).since(before)]
+        lines = [*state.lines, run.tally().since(before)]
         if step == "adapt" and not state.only:
             later = ["relocate", *later]  # the picks are new
     run.state = Unfinished(state.only, state.n_templates, later)
@@ -86,9 +85,9 @@ def undo(folder: Path, config: Mapping[str, Any], workers: Workers) -> list[str]
                     run.rescan()
                 store.refinement.clear()
                 run.remake_events()
-        before = Tally.of(store.events.events(*ALL_TIME))
+        before = run.tally()
         run.settle()
-        log.info("undo: %s", Tally.of(store.events.events(*ALL_TIME)).since(before))
+        log.info("undo: %s", run.tally().since(before))
     return run.problems
 
 

@@ -9,26 +9,26 @@ import numpy as np
 
 from quakedetect.core.codes import Site
 from quakedetect.core.events import BLOCK_PADDING_S, BLOCK_S
-from quakedetect.core.spans import ALL_TIME
 from quakedetect.core.tables import Table, columns_of, in_order, stacked, table
 from quakedetect.pipeline.context import Context
 from quakedetect.pipeline.event_stage import make_events
 from quakedetect.pipeline.refine.run import Declined, Run
 from quakedetect.pipeline.refinement_stage import match_blocks, round_block
 from quakedetect.refining import correlation
-from quakedetect.refining.catalog import found_by_picks, picks_of
+from quakedetect.refining.catalog import event_columns, found_by_picks, picks_of
 from quakedetect.refining.correlation import Cuts
 from quakedetect.refining.matching import templates
 from quakedetect.refining.matching.listing import added
 from quakedetect.refining.matching.templates import Templates
 from quakedetect.refining.matching.thresholds import thresholds
-from quakedetect.refining.relocation.rays import spread_out
+from quakedetect.refining.relocation.rays import HYPOCENTRE, spread_out
 from quakedetect.runtime.progress import counted, log
 from quakedetect.store.refinement import Task
 from quakedetect.waveforms.station import StationData
 
 _FEWEST_EVENTS = 5  # fewer are no sign that the region's events repeat
 _CANDIDATES_PER_TEMPLATE = 2  # as some will prove noisy or redundant
+_CHOOSING_COLUMNS = (*HYPOCENTRE, "event_id", "found_by", "flags", "magnitude", "n_picks", "probability")
 _CELL_KM = 1.0  # about how far a template reaches
 
 
@@ -73,7 +73,7 @@ def _chosen(context: Context, count: int) -> Templates:
 def _candidates(context: Context, count: int) -> tuple[list[str], Table]:
     """The ids of the best-recorded events from all over the catalog, and their earliest picks."""
     store = context.store
-    events = store.events.events(*ALL_TIME)
+    events = event_columns(store, *_CHOOSING_COLUMNS)
     events = events[templates.may_serve(events)]
     if len(events) < _FEWEST_EVENTS:
         raise Declined(f"it needs {_FEWEST_EVENTS} events with picks, and has {len(events)}")
@@ -81,7 +81,7 @@ def _candidates(context: Context, count: int) -> tuple[list[str], Table]:
     events = events[context.is_in_archive(events["time"])]
     merits = np.minimum(events["n_picks"], templates.MOST_PICKS) + events["probability"]
     located, unlocated = (np.flatnonzero(np.isfinite(events["latitude"]) == side) for side in (True, False))
-    places = np.column_stack([events[name][located] for name in ("latitude", "longitude", "depth_km")])
+    places = np.column_stack([events[name][located] for name in HYPOCENTRE])
     order = located[spread_out(places, merits[located], _CELL_KM)]
     if len(located) < _FEWEST_EVENTS:
         order = np.append(order, unlocated[np.argsort(-merits[unlocated], kind="stable")])

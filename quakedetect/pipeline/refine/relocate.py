@@ -78,6 +78,8 @@ def _calibrate(run: Run) -> None:
         corrected = with_lags(guess, settings, lags_s)
         if len((other := _associated(run, trials, corrected)).picks) > len(sample.picks):
             sample, guess = other, corrected
+    if len(sample) < FEWEST_EVENTS:
+        raise Declined("the ground that it fitted would lose events")
     check = calibrator.check(sample, guess)
     calibration = with_smaller_errors(calibrator.fitted(sample, guess), check) if check.helps else None
     lines = [
@@ -90,6 +92,7 @@ def _calibrate(run: Run) -> None:
         store.refinement.drop(Calibration)
         if calibration:
             store.refinement.put(calibration)
+        store.set_findings({})  # so that whatever is still wrong is said again
         run.remake_events()
 
 

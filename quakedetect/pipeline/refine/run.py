@@ -9,8 +9,8 @@ from quakedetect.config import CatalogSettings
 from quakedetect.core.codes import Site
 from quakedetect.core.events import BLOCK_S, Event, padded
 from quakedetect.core.records import NO_TRIGGERS
-from quakedetect.core.spans import ALL_TIME, Span, cells, union
-from quakedetect.core.tables import Table, between, table
+from quakedetect.core.spans import Span, cells, union
+from quakedetect.core.tables import Table, between
 from quakedetect.events.job import EventJob
 from quakedetect.outputs.tables import scanned_spans
 from quakedetect.pipeline.context import Context
@@ -18,9 +18,10 @@ from quakedetect.pipeline.event_stage import event_job, make_events
 from quakedetect.pipeline.learnt import refined
 from quakedetect.pipeline.refinement_stage import apply_refinement
 from quakedetect.pipeline.scan_stage import scan
-from quakedetect.runtime.progress import counted
+from quakedetect.refining.catalog import event_columns
+from quakedetect.runtime.progress import counted, log
 from quakedetect.store.catalog import CatalogStore
-from quakedetect.store.history import PLAIN_COLUMNS, History, Unfinished
+from quakedetect.store.history import PLAIN_COLUMNS, History, Tally, Unfinished
 
 
 class Declined(Exception):
@@ -47,12 +48,14 @@ class Run:
         """A transaction that ends one part of a step. After a kill, the step goes on from its next part."""
         with self.store.transaction():
             if not self.store.refinement.get(History):
-                plain = self.store.events.events(*ALL_TIME)
-                self.store.refinement.put(History(table({name: plain[name] for name in PLAIN_COLUMNS})))
+                self.store.refinement.put(History(event_columns(self.store, *PLAIN_COLUMNS)))
             yield
             self.state.n_parts_done += 1
             self.state.lines += lines
             self.store.refinement.put(self.state)
+
+    def tally(self) -> Tally:
+        return Tally.of(event_columns(self.store, "latitude", "rms_s", "horizontal_error_km"))
 
     def scanned(self) -> dict[Site, list[Span]]:
         """When each station has been scanned."""
@@ -73,7 +76,10 @@ class Run:
         """Do all the work that waits in the time that the catalog covers."""
         context, spans = self.context, union(span for own in self.scanned().values() for span in own)
         if spans:
-            self.problems += scan(context, (spans[0][0], spans[-1][1])).problems
+            scanned = scan(context, (spans[0][0], spans[-1][1]))
+            self.problems += scanned.problems
+            if scanned.kept_earlier_results:
+                log.warning("where waveforms have left the archive, their picks stay as they were")
         make_events(context)
         apply_refinement(context)
 

@@ -12,7 +12,7 @@ from quakedetect.core.events import Event
 from quakedetect.core.geography import distance_km
 from quakedetect.core.records import NORMAL_90
 from quakedetect.core.spans import Span, contains, intersect, split, subtract
-from quakedetect.core.tables import Table
+from quakedetect.core.tables import Table, as_list
 from quakedetect.dataset.bags import BagGroup, BagSource
 from quakedetect.dataset.examples import Example, LabelledArrival
 from quakedetect.dataset.jobs import margin_s, read_best
@@ -30,6 +30,7 @@ _REACH_SHARE = 1.3  # of the distance to its farthest pick, within which they ma
 _SLACK_SHARE, _SLACK_S = 0.25, (0.2, 0.5)  # of S-P, and its limits: how far a predicted onset may be off
 _CLEAR_SLACKS = 3  # a predicted onset must be so far from other events' picks, or its bag would teach those
 _JITTER = 0.5  # of a pick's standard error, by which its label is moved; it keeps the intervals as they were
+_COMPANY_S = 3.0  # within which the picks of a small event lie
 _NEAR_S = 1.0  # round an onset that is in doubt, nothing is taught
 _FALSE_REACH_S = 0.2  # of the windows that teach a weak pick to be noise
 
@@ -46,7 +47,7 @@ class Lesson:
     # The windows round a predicted onset are one bag, from which selection takes the likeliest.
     loose: list[tuple[str, Span]] = field(default_factory=list)
     doubtful: list[float] = field(default_factory=list)  # onsets that may be there, or may be real
-    unconfirmed: list[float] = field(default_factory=list)  # weak picks that no event has claimed
+    unconfirmed: list[float] = field(default_factory=list)  # weak picks that nothing else supports
 
 
 def lessons_of(
@@ -63,50 +64,59 @@ def lessons_of(
     )
     is_taught = np.array([not is_held_out(event.origin.time) for event in events])
     is_sure = np.array([len(event.arrivals) >= _SURE_PICKS for event in events])
-    lessons = {}
+    unclaimed = picks[~np.isin(picks["time"], claimed["time"])]
+    is_stray, lessons = unclaimed["is_weak"] & _is_alone(unclaimed["time"]), {}
     for site, place in places.items():
         distances_km = distance_km(hypocentres[:, 0], hypocentres[:, 1], place.latitude, place.longitude)
-        if not (is_near := distances_km < reaches_km).any():
-            continue
-        elevations_km, zeros = np.full(len(events), place.elevation_m / 1000), np.zeros(len(events), int)
-        predicted = hypocentres[:, 3:] + np.column_stack(
-            [
-                travel_times.along(distances_km, hypocentres[:, 2], elevations_km, zeros + is_s)
-                for is_s in (0, 1)
-            ]
-        )
-        own, every = _at(site, claimed), _at(site, picks)
-        lessons[site] = lesson = Lesson()
-        picked = np.full_like(predicted, np.nan)
-        picked[own["event"], 1 * (own["phase"] == "S")] = own["time"]
-        predicted += [
-            np.median(lags_s[np.isfinite(lags_s)]) if np.isfinite(lags_s).any() else 0
-            for lags_s in (picked - predicted).T
-        ]
-        # Taught its own picks exactly, the picker would grow sure of them and narrow its intervals.
-        picked[own["event"], 1 * (own["phase"] == "S")] += rng.normal(
-            0, _JITTER * (own["lower_s"] + own["upper_s"]) / (2 * NORMAL_90)
-        )
-        for times in picked[is_taught & np.isfinite(picked).any(axis=1)].tolist():
-            lesson.picked.append(
-                LabelledArrival.picked(EARTHQUAKE, *(time if time == time else None for time in times))
+        if (is_near := distances_km < reaches_km).any():
+            rays = (distances_km, hypocentres[:, 2], np.full(len(events), place.elevation_m / 1000))
+            travel_s = np.column_stack(
+                [travel_times.along(*rays, np.full(len(events), is_s)) for is_s in (0, 1)]
             )
-        slacks_s = (_SLACK_SHARE * np.diff(predicted)).clip(*_SLACK_S)
-        apart_s = np.abs(predicted[..., None] - own["time"]).min(axis=2, initial=np.inf)
-        is_loose = (
-            np.isnan(picked) & (apart_s > _CLEAR_SLACKS * slacks_s) & (is_taught & is_sure & is_near)[:, None]
-        )
-        for row, is_s in np.argwhere(is_loose).tolist():
-            time, slack_s = float(predicted[row, is_s]), float(slacks_s[row, 0])
-            lesson.loose.append(("PS"[is_s], (time - slack_s, time + slack_s)))
-        spare = every[~np.isin(every["time"], own["time"])]
-        lesson.unconfirmed = spare["time"][spare["is_weak"]].tolist()
-        untaught = np.isnan(picked) | ~is_taught[:, None]
-        lesson.doubtful = [
-            *spare["time"][~spare["is_weak"]].tolist(),
-            *np.where(np.isnan(picked), predicted, picked)[untaught].tolist(),
-        ]
+            lesson = _lesson(
+                hypocentres[:, 3:] + travel_s, _at(site, claimed), is_taught, is_sure & is_near, rng
+            )
+            lesson.unconfirmed = _at(site, unclaimed[is_stray])["time"].tolist()
+            lesson.doubtful += _at(site, unclaimed[~is_stray])["time"].tolist()
+            lessons[site] = lesson
     return lessons
+
+
+def _lesson(
+    predicted: np.ndarray,
+    picks: Table,
+    is_taught: np.ndarray,
+    is_expected: np.ndarray,
+    rng: np.random.Generator,
+) -> Lesson:
+    """From the times (events, P and S) that the model gives for one station, and the events' picks there."""
+    lesson, picked = Lesson(), np.full_like(predicted, np.nan)
+    # Taught its own picks exactly, the picker would grow sure of them and narrow its intervals.
+    jitters_s = rng.normal(0, _JITTER * (picks["lower_s"] + picks["upper_s"]) / (2 * NORMAL_90))
+    picked[picks["event"], 1 * (picks["phase"] == "S")] = picks["time"] + jitters_s
+    is_picked = np.isfinite(picked)
+    usual_lags_s = np.ma.median(np.ma.masked_invalid(picked - predicted), axis=0).filled(0)
+    onsets = np.where(is_picked, picked, predicted + usual_lags_s)
+    for p, s in as_list(picked[is_taught & is_picked.any(axis=1)]):
+        lesson.picked.append(LabelledArrival.picked(EARTHQUAKE, p, s))
+    slacks_s = (_SLACK_SHARE * np.diff(onsets)).clip(*_SLACK_S)
+    is_clear = (
+        np.abs(onsets[..., None] - picks["time"]).min(axis=2, initial=np.inf) > _CLEAR_SLACKS * slacks_s
+    )
+    for row, is_s in np.argwhere(~is_picked & is_clear & (is_taught & is_expected)[:, None]).tolist():
+        time, slack_s = float(onsets[row, is_s]), float(slacks_s[row, 0])
+        lesson.loose.append(("PS"[is_s], (time - slack_s, time + slack_s)))
+    lesson.doubtful = onsets[~is_picked | ~is_taught[:, None]].tolist()
+    return lesson
+
+
+def _is_alone(times: np.ndarray) -> np.ndarray:
+    """Whether each of some picks in time order has no more company than chance would give it.
+
+    Those that have may be an earthquake that the picker is too unsure of, which it must not learn to ignore.
+    """
+    company = times.searchsorted(times + _COMPANY_S) - times.searchsorted(times - _COMPANY_S) - 1
+    return company <= 2 * _COMPANY_S * len(times) / (np.ptp(times) + 1) if len(times) else company > 0
 
 
 def _at(site: Site, picks: Table) -> Table:

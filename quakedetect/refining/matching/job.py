@@ -22,8 +22,12 @@ from quakedetect.waveforms.station import StationData
 _APART = 25  # samples: of the matches that begin so close together, the best stands for all
 _ENOUGH_SITES = 3  # with data; or half of the template's, if that is fewer
 _REST_SHARE = 0.5  # of the least score, which a match must keep without its best station
-_CHANCE_MEAN, _CHANCE_SIGMA = 0.11, 0.15  # of the best of three correlations of a window with noise
-_CLEAR_CORRELATION = 0.55  # of one window at its best lag, which noise seldom reaches
+_CHANCE_MEAN, _CHANCE_SIGMA = (
+    0.11,
+    0.15,
+)  # of a window's best of three correlations with any broad-band shaking
+# At its best lag noise seldom reaches this with one window, or this over their number to a power with more.
+_CLEAR_CORRELATION, _CLEAR_EXPONENT = 0.55, 0.3
 _LOUD_RATIO, _LOUD_SHARE = (
     2.5,
     1 / 3,
@@ -81,19 +85,18 @@ def _carried(
     means = np.array([coefficients[rows].mean(axis=0) for rows in windows.values()])
     # The stack lets each window choose its own lag, which a steady hum can exploit. A pick's must agree.
     heights = means[:, MARGIN - 1 : MARGIN + 2].max(axis=1).repeat(counts)
-    if not _is_network_wide(
-        heights, sites[[row for rows in windows.values() for row in rows]], sites.max() + 1
-    ):
+    rows_by_pick = [row for rows in windows.values() for row in rows]
+    if not _is_network_wide(heights, sites[rows_by_pick], sites.max() + 1):
         return []
-    onsets = np.full(sites.max() + 1, np.iinfo(int).max)
-    np.minimum.at(onsets, sites, template.starts + shifts)
-    noises = _cut(template, traces, onsets[sites] - WINDOW, WINDOW)
-    sizes = _sizes(data[:, MARGIN:-MARGIN], noises, factors[:, MARGIN - 1 : MARGIN + 2])
-    gains = np.array([traces[channel].gain if channel in traces else 1 for channel in template.channels])
-    picks, fit, ratios = [], correlation.fit(means, counts), (sizes / gains / template.sizes).tolist()
-    for (number, rows), lag, height, sigma in zip(windows.items(), *(own.tolist() for own in fit)):
-        pick, is_clear = template.picks[number], height >= _CLEAR_CORRELATION / len(rows) ** 0.3
-        measured = [ratios[row] for row in rows if math.isfinite(ratios[row])]
+    fit, clear_heights = correlation.fit(means, counts), np.full(len(data), np.nan)
+    are_clear = fit.heights >= _CLEAR_CORRELATION / counts**_CLEAR_EXPONENT
+    clear_heights[rows_by_pick] = np.where(are_clear, fit.heights, np.nan).repeat(counts)
+    ratios = _ratios(template, traces, template.starts + shifts, clear_heights, factors).tolist()
+    picks = []
+    for (number, rows), lag, height, sigma, is_clear in zip(
+        windows.items(), *(own.tolist() for own in (*fit, are_clear))
+    ):
+        pick, measured = template.picks[number], [ratios[row] for row in rows if math.isfinite(ratios[row])]
         carried = MatchPick(
             pick.channel,
             pick.node,
@@ -119,17 +122,32 @@ def _cut(template: Template, traces: Mapping[Channel, Trace], starts: np.ndarray
     return data
 
 
-def _sizes(windows: np.ndarray, noises: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    """How large the waves in each window are, or NaN where that is better told by others.
+def _ratios(
+    template: Template,
+    traces: Mapping[Channel, Trace],
+    starts: np.ndarray,
+    heights: np.ndarray,
+    factors: np.ndarray,
+) -> np.ndarray:
+    """How much larger than the template's the waves in each window are; NaN where others tell it better.
 
+    `heights` are the correlations of the clear picks' windows, and `factors` are from `correlations`.
     The factor that best scales the template is right for a faint event, but too small for an unlike one.
-    So the energy above the noise is used, if enough windows have some.
+    So the energy above the noise is used instead, if enough windows have some.
     """
-    energies, before = np.vecdot(windows, windows), np.vecdot(noises, noises)
-    is_loud = energies > _LOUD_RATIO * before
+    sites, onsets = template.site_numbers, np.full(len(template.picks), starts.max())
+    np.minimum.at(onsets, sites, starts)
+    energies, before = (
+        np.square(_cut(template, traces, own, WINDOW)).sum(axis=1) for own in (starts, onsets[sites] - WINDOW)
+    )
+    is_loud, nearby = energies > _LOUD_RATIO * before, factors[:, MARGIN - 1 : MARGIN + 2]
     if is_loud.sum() >= _LOUD_SHARE * np.isfinite(energies).sum():
-        return np.sqrt(np.where(is_loud, energies - before, np.nan))
-    return factors[:, np.nansum(factors, axis=0).argmax()]
+        sizes = np.sqrt(np.where(is_loud, energies - before, np.nan))
+    else:
+        # Without a clear lag of its own, a window takes that of all: the best of many would overstate it.
+        common = nearby[:, np.nansum(nearby, axis=0).argmax()]
+        sizes = np.where(np.isnan(heights), common, heights * np.sqrt(energies))
+    return sizes / template.sizes / [traces[own].gain if own in traces else 1 for own in template.channels]
 
 
 def _is_network_wide(heights: np.ndarray, sites: np.ndarray, n_sites: int) -> bool:
@@ -137,6 +155,9 @@ def _is_network_wide(heights: np.ndarray, sites: np.ndarray, n_sites: int) -> bo
     n_live = len(set(sites.tolist()))
     if n_live < min(_ENOUGH_SITES, n_sites / 2):
         return False
-    excesses = heights - _CHANCE_MEAN
-    rest = excesses[sites != np.bincount(sites, excesses).argmax()] if n_live > 1 else excesses
-    return rest.sum() >= _REST_SHARE * LEAST_SCORE * _CHANCE_SIGMA * math.sqrt(len(rest))
+    excesses = (heights - _CHANCE_MEAN) / _CHANCE_SIGMA
+    # One jolt can shake a site or two. The stack's own spread knows only their usual noise, and not that.
+    if n_live < _ENOUGH_SITES and excesses.sum() < LEAST_SCORE * math.sqrt(len(excesses)):
+        return False
+    rest = excesses[sites != np.bincount(sites, excesses).argmax()]
+    return rest.sum() >= _REST_SHARE * LEAST_SCORE * math.sqrt(len(rest))

@@ -25,6 +25,9 @@ _TERM_SIGMA_S, _S_OVER_P, _OWN_S_SIGMA_S = 0.1, 1.6, 0.1
 # be that of the stations on rock.
 _LATE_WIDTH, _EARLY_WIDTH = 3.0, 0.4
 _PATH_ERROR_S, _PATH_EXPONENT = 0.025, 0.6  # what no term can explain after a second of path, and its growth
+# The smaller the residuals, the more the picks count against the priors. They have their plain weight when
+# the median is this many standard errors: half the normal figure, as a cluster's rays share their errors.
+_USUAL_SIZE, _SMOOTHEST = 0.33, 0.1
 _DEGREES = 4.0  # of Student's distribution for residuals and terms, so a wild one pulls little
 _STEP_SIGMAS = np.array([3.0, 3.0, 2.0, 10.0])  # damps the steps of events that their picks hardly hold
 _LONGEST_STEP = 0.1  # of a log factor; beyond it rays take other paths, and slopes mislead
@@ -122,7 +125,10 @@ def fitted(structure: Structure, rays: Rays, hypocentres: np.ndarray) -> tuple[S
         traced = structure.traced(rays, hypocentres)
         if step % _STEPS_PER_PROBE == 0:
             shared = sparse.hstack([structure.speed_slopes(traced), terms], "csr")
-        weights, prior = ray_weights(traced, _forgiveness(step)), structure.prior_precision()
+        roughness = max(
+            np.median(np.abs(traced.residuals_s) / ray_sigmas_s(traced)) / _USUAL_SIZE, _SMOOTHEST
+        )
+        weights, prior = ray_weights(traced, _forgiveness(step)) / roughness**2, structure.prior_precision()
         weighted, pulls = shared * weights[:, None], traced.design.T @ (weights * traced.residuals_s)
         # The hypocentres are eliminated event by event, which leaves a small system for what they share.
         rows = np.arange(rays.n_events + 1)

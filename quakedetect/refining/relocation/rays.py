@@ -141,10 +141,10 @@ class Rays:
         return Rays(**arrays, sites=self.sites, n_events=self.n_events)
 
     def sums(self, values: np.ndarray) -> np.ndarray:
-        """Each event's total of a value that each ray has, which may be an array."""
+        """Each event's total of a value, or a row of values, that each ray has."""
         rows = np.arange(len(self))
         adding = sparse.csr_array((np.ones(len(self)), (self.event, rows)), (self.n_events, len(self)))
-        return (adding @ values.reshape(len(self), -1)).reshape(-1, *values.shape[1:])
+        return adding @ values
 
     def traced(self, hypocentres: np.ndarray, travel_times: TravelTimes) -> Traced:
         """The rays from some hypocentres, each by the branch that is nearer to its pick."""
