@@ -119,13 +119,13 @@ def test_matching_needs_no_coordinates(repeats, tmp_path):
 
 
 def test_one_station_is_enough(tmp_path):
-    quakes = [Repeater(MIDNIGHT + 40 + 40 * n, size=SIZE if n < 5 else 0.65) for n in range(12)]
-    run(
-        "detect", save(sequence(MIDNIGHT, 1100, quakes, stations="A"), tmp_path / "A"), "-o", tmp_path / "out"
-    )
-    run("refine", tmp_path / "out", "--only", "match")
-    assert_each_listed_once(tmp_path / "out", quakes)
-    assert len(matched(tmp_path / "out")) >= 4 and len(rows(tmp_path / "out/events.csv")) == 12
+    quakes = [Repeater(MIDNIGHT + 40 + 40 * n, size=SIZE if n < 5 else 1) for n in range(12)]
+    waveforms, folder = save(sequence(MIDNIGHT, 1100, quakes, stations="A"), tmp_path / "A"), tmp_path / "out"
+    strict = write(tmp_path / "c.yaml", "scan: {pick_threshold: 0.995, detection_threshold: 0.9999}")
+    run("detect", waveforms, "-c", strict, "-o", folder)
+    run("refine", folder, "--only", "match")
+    assert_each_listed_once(folder, quakes)
+    assert len(matched(folder)) >= 4 and len(rows(folder / "events.csv")) == 12
 
 
 def test_data_in_ground_units_give_the_same_matches(repeats, tmp_path):
@@ -150,10 +150,12 @@ def test_matches_outlive_their_waveforms(repeats, tmp_path):
     run("detect", waveforms, *options)
     run("refine", tmp_path / "catalog", "--only", "match")
     before = matched(tmp_path / "catalog")
-    for path in waveforms.glob("XX.[B-F].*"):
+    picks = rows(tmp_path / "catalog/picks.csv")
+    for path in waveforms.glob("XX.[E-F].*"):
         path.unlink()
     run("detect", waveforms, "--rescan", *options)
     assert matched(tmp_path / "catalog") == before and len(before) == 8
+    assert rows(tmp_path / "catalog/picks.csv") == picks
 
 
 @given(st.integers(0, 1000), st.floats(0.2, 1.5))

@@ -63,13 +63,14 @@ def pick_table(store: CatalogStore, start: float, end: float) -> Table:
 def packed_pick_table(store: CatalogStore, start: float, end: float) -> PackedTable:
     """What `pick_table` gives, for a worker to unpack."""
     arrivals = store.events.packed_arrivals(start - BLOCK_S, end + BLOCK_PADDING_S)
-    carried = [
-        pick
+    # Two matches of one event may have the very same pick.
+    carried = {
+        (pick.site, pick.phase, pick.time): pick
         for match in store.refinement.matches(start - BLOCK_PADDING_S, end + BLOCK_PADDING_S)
         for pick in match.picks
         if match.is_accepted and pick.is_clear and start <= pick.time < end
-    ]
-    return partial(_listed_picks, store.scans.packed_picks(start, end), carried, arrivals)
+    }
+    return partial(_listed_picks, store.scans.packed_picks(start, end), list(carried.values()), arrivals)
 
 
 def _listed_picks(

@@ -25,7 +25,7 @@ from quakedetect.refining.adaptation.guard import Showing, scrambled
 from quakedetect.refining.adaptation.lessons import LessonJob, is_held_out, lessons_of
 from quakedetect.refining.catalog import event_columns
 from quakedetect.refining.learnt import Adapted
-from quakedetect.runtime.progress import counted, log
+from quakedetect.runtime.progress import counted
 from quakedetect.scanning.job import ScanJob
 from quakedetect.scanning.scanner import Scanner
 from quakedetect.store.database import ADAPTED_FILE
@@ -41,12 +41,22 @@ _QUIET_BLOCKS = 6  # without located events, where a picker that has grown too e
 _ROUNDS = 4  # each learns from the events that the one before found
 _UPDATES = 200  # more fit the labels better, and find fewer events on held-out time
 _MOST_REPLAY = 2000  # simulated records; so few updates can rehearse no more
+# Loose bags teach faint onsets, which triples the picks in real noise. These log odds take that back.
+_CAUTION = 0.5
 _SCRAMBLES = 2
+_TRAINING_CPU_S = 90.0
 
 
 def adapt(run: Run) -> None:
     if run.state.n_parts_done == 0:
-        model, line = _Adaptation(run, run.context, _sample(run)).best()
+        blocks = _sample(run)
+        hours = len(blocks) * BLOCK_S / 3600
+        trial_cpu_s = (_ROUNDS + 2) * run.scan_cpu_s() * len(blocks) / len(run.scanned_blocks())
+        run.announce(
+            f"adapt: up to {_ROUNDS} rounds of training on {hours:.1f} hours, and then a new scan",
+            _TRAINING_CPU_S + trial_cpu_s + run.scan_cpu_s(),
+        )
+        model, line = _Adaptation(run, run.context, blocks).best()
         with run.keeping(line, f"the adapted model is in {ADAPTED_FILE}"):
             run.store.refinement.put(Adapted(model_bytes(model)))
             run.rescan()
@@ -81,14 +91,9 @@ class _Adaptation:
     def best(self) -> tuple[Model, str]:
         """The model that locates most, and a line on how it did on held-out time. Raises Declined."""
         context, start = self.context, self.run.plain.scanner.model
-        log.info(
-            "adapt: up to %d rounds of training and scanning, on %.1f hours",
-            _ROUNDS,
-            len(self.blocks) * BLOCK_S / 3600,
-        )
         picks = self._scanned(context.scanner.model)
         events = self._events(picks)
-        before = Showing(_n_held_out(events), sum(map(len, events)), self._n_chance(picks))
+        before = self._showing(picks, events)
         rounds = []
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -103,11 +108,12 @@ class _Adaptation:
                 model = self._taught(start, events, picks, replay, folder / "lessons.h5")
                 picks = self._scanned(model)
                 events = self._events(picks)
-                rounds.append((sum(map(len, events)), _n_held_out(events), model, picks))
+                rounds.append((sum(map(len, events)), model))
                 if rounds[-1][0] <= before.n_located:
                     break
-        n_located, n_held_out, model, picks = max(rounds, key=lambda own: own[:2])
-        after = Showing(n_held_out, n_located, self._n_chance(picks))
+        model = _cautious(max(rounds, key=operator.itemgetter(0))[1])
+        picks = self._scanned(model)
+        after = self._showing(picks, self._events(picks))
         if not after.is_better_than(before):
             raise Declined(f"a fine-tuned picker did no better: {after.since(before)}")
         return model, f"a fine-tuned picker did better: {after.since(before)}"
@@ -139,14 +145,15 @@ class _Adaptation:
             self.run.associated([(block, picks) for block in self.blocks], self.context.settings.catalog)
         )
 
-    def _n_chance(self, picks: Table) -> int:
-        """The events that are located once each station's picks have been moved in time."""
+    def _showing(self, picks: Table, events: list[list[Event]]) -> Showing:
         trials = [
             (block, scrambled(between(picks, *padded(block, block)), np.random.default_rng([seed, number])))
             for seed in range(_SCRAMBLES)
             for number, block in enumerate(self.blocks)
         ]
-        return sum(map(len, self.run.associated(trials, self.context.settings.catalog)))
+        by_chance = self.run.associated(trials, self.context.settings.catalog)
+        held_out = [is_held_out(event.origin.time) for own in events for event in own]
+        return Showing(sum(held_out), len(held_out), sum(map(len, by_chance)))
 
     def _taught(
         self, start: Model, events: list[list[Event]], picks: Table, replay: BagStream, path: Path
@@ -186,5 +193,8 @@ class _Adaptation:
                     yield LessonJob(site, data, span, lesson, settings, int(rng.integers(1 << 32)))
 
 
-def _n_held_out(events: list[list[Event]]) -> int:
-    return sum(is_held_out(event.origin.time) for own in events for event in own)
+def _cautious(model: Model) -> Model:
+    assert model.picker
+    return replace(
+        model, picker=replace(model.picker, network=model.picker.network.favouring_noise(_CAUTION))
+    )

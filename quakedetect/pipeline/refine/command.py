@@ -33,9 +33,8 @@ def refine(
     folder: Path, config: Mapping[str, Any], only: str | None, n_templates: int, workers: Workers
 ) -> list[str]:
     """Take all steps or one, or go on with a run that was cut short. Return what could not be read."""
-    with _opened(
-        folder, config, workers, Unfinished(only, n_templates, [only] if only else list(STEPS))
-    ) as run:
+    asked = Unfinished(only, n_templates, [only] if only else list(STEPS))
+    with _opened(folder, config, workers, asked) as run:
         for name in (ADAPTED_FILE, CALIBRATION_FILE):
             check_name(run.store, folder, name)
         earlier = run.store.refinement.get(Unfinished)
@@ -77,9 +76,7 @@ def undo(folder: Path, config: Mapping[str, Any], workers: Workers) -> list[str]
     """Return to the catalog that `detect` alone makes. Return what could not be read."""
     with _opened(folder, config, workers, Unfinished(None, 0, [])) as run:
         store = run.store
-        if store.refinement.is_empty():
-            log.info("%s is not refined", folder)
-        else:
+        if not store.refinement.is_empty():
             with store.transaction():
                 if store.refinement.get(Adapted):
                     run.rescan()
@@ -98,7 +95,7 @@ def _opened(folder: Path, config: Mapping[str, Any], workers: Workers, state: Un
     with opening.writing(folder) as store:
         own = Provenance.of(store, folder, None, config, None, rescan=False)
         if changes := differences(
-            getattr(store.settings(), "catalog", None), own.settings.catalog, "catalog"
+            (store.settings() or own.settings).catalog, own.settings.catalog, "catalog"
         ):
             raise InputError(
                 f"refine works with the settings of {folder}, but the config has {changes[0]}; "

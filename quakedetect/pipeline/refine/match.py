@@ -22,13 +22,14 @@ from quakedetect.refining.matching.listing import added
 from quakedetect.refining.matching.templates import Templates
 from quakedetect.refining.matching.thresholds import thresholds
 from quakedetect.refining.relocation.rays import HYPOCENTRE, spread_out
-from quakedetect.runtime.progress import counted, log
+from quakedetect.runtime.progress import counted
 from quakedetect.store.refinement import Task
 from quakedetect.waveforms.station import StationData
 
 _FEWEST_EVENTS = 5  # fewer are no sign that the region's events repeat
 _CANDIDATES_PER_TEMPLATE = 2  # as some will prove noisy or redundant
 _CHOOSING_COLUMNS = (*HYPOCENTRE, "event_id", "found_by", "flags", "magnitude", "n_picks", "probability")
+_CORRELATION_CPU_S = 4e-9  # of one window at one sample, to tell the user what to expect
 _CELL_KM = 1.0  # about how far a template reaches
 
 
@@ -45,7 +46,9 @@ def match(run: Run) -> None:
         stored = store.refinement.get(Templates)
         assert stored
         hours = len(store.refinement.blocks(Task.MATCH)) * BLOCK_S / 3600
-        log.info("match: running %d templates over %.1f hours", len(stored.templates), hours)
+        n_products = stored.rate_hz * 3600 * hours * sum(len(own.channels) for own in stored.templates)
+        work = f"match: running {len(stored.templates)} templates over {hours:.1f} hours"
+        run.announce(work, _CORRELATION_CPU_S * n_products)
         context = run.context
         make_events(context)
         match_blocks(context, stored)

@@ -10,7 +10,7 @@ from quakedetect.core.events import BLOCK_PADDING_S, padded
 from quakedetect.core.tables import Table
 from quakedetect.pipeline.context import Context
 from quakedetect.pipeline.diagnosis import Diagnosis
-from quakedetect.pipeline.refine.run import Declined, Run
+from quakedetect.pipeline.refine.run import EVENT_CPU_S, Declined, Run
 from quakedetect.refining import correlation
 from quakedetect.refining.catalog import found_by_picks
 from quakedetect.refining.learnt import Anchors, Calibration
@@ -24,7 +24,7 @@ from quakedetect.refining.relocation.calibration import (
 from quakedetect.refining.relocation.links import CorrelationJob, Links, confirmed, pick_links
 from quakedetect.refining.relocation.rays import Picked, Rays, spread_out
 from quakedetect.refining.relocation.relative import Relocator, anchors_among, relocations_of
-from quakedetect.runtime.progress import counted, log
+from quakedetect.runtime.progress import counted
 from quakedetect.store.catalog import CatalogStore
 from quakedetect.store.database import CALIBRATION_FILE
 from quakedetect.store.refinement import Task
@@ -62,7 +62,10 @@ def _calibrate(run: Run) -> None:
             f"it needs {FEWEST_EVENTS} located events with {FEWEST_PICKS} picks or more, "
             f"and has {len(usable)}"
         )
-    log.info("relocate: fitting the ground to %d events", min(len(usable), _SAMPLE_EVENTS))
+    n_fitted = min(len(usable), _SAMPLE_EVENTS)
+    run.announce(
+        f"relocate: fitting the ground to {n_fitted} events", EVENT_CPU_S * n_fitted + run.scan_cpu_s()
+    )
     order = blocks[usable][spread_out(picked.hypocentres[usable], picked.n_picks[usable], _SAMPLE_CELL_KM)]
     chosen = np.array(list(dict.fromkeys(order.tolist())))
     counts = np.bincount(order - order.min())[chosen - order.min()]

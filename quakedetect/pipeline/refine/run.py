@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from quakedetect.config import CatalogSettings
 from quakedetect.core.codes import Site
 from quakedetect.core.events import BLOCK_S, Event, padded
@@ -22,6 +24,9 @@ from quakedetect.refining.catalog import event_columns
 from quakedetect.runtime.progress import counted, log
 from quakedetect.store.catalog import CatalogStore
 from quakedetect.store.history import PLAIN_COLUMNS, History, Tally, Unfinished
+
+# On a server's core. They serve only to tell the user what to expect.
+EVENT_CPU_S, _STATION_HOUR_CPU_S = 0.02, 0.05
 
 
 class Declined(Exception):
@@ -56,6 +61,16 @@ class Run:
 
     def tally(self) -> Tally:
         return Tally.of(event_columns(self.store, "latitude", "rms_s", "horizontal_error_km"))
+
+    def announce(self, work: str, cpu_s: float) -> None:
+        """Say what is about to be done, and roughly how long it will take."""
+        minutes = cpu_s / self.plain.workers.count / 60
+        log.info("%s; %s", work, f"roughly {minutes:.0f} minutes" if minutes >= 1.5 else "a minute or less")
+
+    def scan_cpu_s(self) -> float:
+        """Roughly what it costs to scan the whole archive and make its events."""
+        hours = sum(end - start for own in self.scanned().values() for start, end in own) / 3600
+        return _STATION_HOUR_CPU_S * hours + EVENT_CPU_S * self.store.events.count(np.inf)[0]
 
     def scanned(self) -> dict[Site, list[Span]]:
         """When each station has been scanned."""

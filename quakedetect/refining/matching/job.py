@@ -22,16 +22,12 @@ from quakedetect.waveforms.station import StationData
 _APART = 25  # samples: of the matches that begin so close together, the best stands for all
 _ENOUGH_SITES = 3  # with data; or half of the template's, if that is fewer
 _REST_SHARE = 0.5  # of the least score, which a match must keep without its best station
-_CHANCE_MEAN, _CHANCE_SIGMA = (
-    0.11,
-    0.15,
-)  # of a window's best of three correlations with any broad-band shaking
+# Of a window's best of three correlations with any broad-band shaking.
+_CHANCE_MEAN, _CHANCE_SIGMA = 0.11, 0.15
 # At its best lag noise seldom reaches this with one window, or this over their number to a power with more.
 _CLEAR_CORRELATION, _CLEAR_EXPONENT = 0.55, 0.3
-_LOUD_RATIO, _LOUD_SHARE = (
-    2.5,
-    1 / 3,
-)  # of energy to that before the station's first window; and of the windows
+_LOUD_RATIO = 2.5  # of a window's energy to that before its station's first window
+_LOUD_SHARE = 1 / 3  # of the windows
 
 
 def match_block(library: Templates, task: tuple[int, Mapping[Site, StationData]]) -> list[Match]:

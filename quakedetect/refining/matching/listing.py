@@ -21,6 +21,7 @@ from quakedetect.core.matches import Match, MatchPick
 from quakedetect.core.records import NORMAL_90
 from quakedetect.core.tables import table
 from quakedetect.core.velocity import speeds_km_s
+from quakedetect.events.origins import DISTANT
 from quakedetect.refining.correlation import WINDOW
 from quakedetect.refining.matching.rivalry import explains, unexplained, waves_of
 from quakedetect.refining.relocation.differences import ELLIPSE_90, related
@@ -40,14 +41,12 @@ def added(matches: Sequence[Match], events: Sequence[Event], parents: Mapping[st
     """The matches that say something new: of an unlisted event, or of where an unlocated one is."""
     new = unexplained(matches, [event for event in events if event.origin.latitude is not None])
     unlocated = [event for event in events if event.origin.latitude is None]
+    # A distant or a huge event is no neighbour of any template, whatever fits a moment of its waves.
+    staying = [event for event in unlocated if DISTANT in event.origin.flags or event.found_by == "amplitude"]
     return [
         match
         for match in new
-        if not any(
-            _is_same(event, match)
-            for event in unlocated
-            if not _locates(match, parents) or "distant" in event.origin.flags
-        )
+        if not any(_is_same(event, match) for event in (staying if _locates(match, parents) else unlocated))
     ]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from quakedetect.core.records import NORMAL_90
-from quakedetect.refining.relocation.joint import ray_weights, tail_weights
+from quakedetect.refining.relocation.joint import block_diagonal, ray_weights, tail_weights
 from quakedetect.refining.relocation.links import Links
 from quakedetect.refining.relocation.rays import N_UNKNOWNS, Traced, positions_km
 
@@ -46,6 +46,7 @@ def related(traced: Traced, links: Links, sigmas_km: np.ndarray, with_own_times:
     is_free = sigmas_km[:, :1] > 0
     sigmas = np.column_stack([sigmas_km[:, [0, 0, 1]], np.full(rays.n_events, _ORIGIN_SIGMA_S)])
     priors = np.where(is_free, sigmas, 1) ** -2
+    holding, freeing = (sparse.diags_array(own) for own in (priors.ravel(), 1.0 * is_free.repeat(N_UNKNOWNS)))
     columns = np.column_stack([links.first, links.second]).ravel()
     difference = sparse.csr_array(
         (np.tile([-1.0, 1.0], n_links), columns, 2 * np.arange(n_links + 1)), (n_links, len(rays))
@@ -58,22 +59,13 @@ def related(traced: Traced, links: Links, sigmas_km: np.ndarray, with_own_times:
         coupling = linked + sparse.diags_array(alone)
         own = traced.normals(coupling.diagonal()) + priors[..., None] * np.eye(N_UNKNOWNS)
         # Each event's covariance with the others held is the preconditioner.
-        covariances, design = np.linalg.inv(own) * is_free[..., None], traced.design
-        free, rows = (
-            design @ sparse.diags_array(1.0 * is_free.repeat(N_UNKNOWNS)),
-            np.arange(rays.n_events + 1),
-        )
-        normal = operator(free.T) @ operator(coupling) @ operator(free) + operator(
-            sparse.diags_array(priors.ravel())
-        )
-        pulls = (
-            free.T @ (difference.T @ (weights * misfits_s) + alone * traced.residuals_s)
-            - (priors * moves).ravel()
-        )
-        inverse = sparse.bsr_array((covariances, rows[:-1], rows))
-        steps = cg(normal, pulls, rtol=_TOLERANCE, maxiter=_MOST_ITERATIONS, M=inverse)[0].reshape(
-            moves.shape
-        )
+        covariances = np.linalg.inv(own) * is_free[..., None]
+        design = traced.design @ freeing
+        normal = operator(design.T) @ operator(coupling) @ operator(design) + operator(holding)
+        pulls = design.T @ (difference.T @ (weights * misfits_s) + alone * traced.residuals_s)
+        pulls -= holding @ moves.ravel()
+        steps, _ = cg(normal, pulls, rtol=_TOLERANCE, maxiter=_MOST_ITERATIONS, M=block_diagonal(covariances))
+        steps = steps.reshape(moves.shape)
         hypocentres = traced.stepped(steps)
         steps[:, 2] = hypocentres[:, 2] - traced.hypocentres[:, 2]
         moves += steps

@@ -112,6 +112,11 @@ def _forgiveness(step: int) -> float:
     return max(1.0, 4.0 - step)
 
 
+def block_diagonal(blocks: np.ndarray) -> sparse.bsr_array:
+    rows = np.arange(len(blocks) + 1)
+    return sparse.bsr_array((blocks, rows[:-1], rows))
+
+
 def _covariances(traced: Traced, weights: np.ndarray) -> np.ndarray:
     return np.linalg.inv(traced.normals(weights) + np.diag(_STEP_SIGMAS**-2))
 
@@ -131,8 +136,7 @@ def fitted(structure: Structure, rays: Rays, hypocentres: np.ndarray) -> tuple[S
         weights, prior = ray_weights(traced, _forgiveness(step)) / roughness**2, structure.prior_precision()
         weighted, pulls = shared * weights[:, None], traced.design.T @ (weights * traced.residuals_s)
         # The hypocentres are eliminated event by event, which leaves a small system for what they share.
-        rows = np.arange(rays.n_events + 1)
-        inverse = sparse.bsr_array((_covariances(traced, weights), rows[:-1], rows))
+        inverse = block_diagonal(_covariances(traced, weights))
         coupling = traced.design.T @ weighted
         following = inverse @ coupling
         values = np.append(structure.log_factors, structure.terms_s)
