@@ -24,6 +24,9 @@ FEWEST_EVENTS, FEWEST_PICKS = (
 _SURE_SIGMAS = 2.0  # by which the held-out events must fit better
 # Terms take up errors that move all events alike and show in no residual, so no gain shrinks those by more.
 _LEAST_ERROR_SHARE = 0.5
+_UNSURE_EVENTS = (
+    25  # a ground that is fitted to so few is no surer than the one before, though it fits better
+)
 _FEWEST_TERM_PICKS = 4  # for a term to be a finding
 _EARLY_SHARE = 0.6  # of the usual lag: no rock is so much faster than its surroundings as sediment is slower
 _CLOCK_S, _CLOCK_SHARE = (
@@ -85,8 +88,9 @@ class Calibrator:
 
 
 def with_smaller_errors(calibration: Calibration, check: Check) -> Calibration:
-    """The model's errors shrink as the held-out residuals did."""
-    share = min(max(check.after_s / check.before_s, _LEAST_ERROR_SHARE), 1)
+    """The model's errors shrink as the held-out residuals did, as far as there were events enough to tell."""
+    least = max(_LEAST_ERROR_SHARE, math.sqrt(_UNSURE_EVENTS / check.n_events))
+    share = min(max(check.after_s / check.before_s, least), 1)
     error = round(share * calibration.ground.travel_time_error, 4)
     return Calibration(
         msgspec.structs.replace(calibration.ground, travel_time_error=error), calibration.findings
