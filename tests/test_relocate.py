@@ -115,6 +115,17 @@ def test_a_term_is_not_used_once_its_station_is_put_elsewhere(delayed, tmp_path)
     assert "X.A twice" in fails("status", tmp_path, "-c", write(tmp_path / "c.yaml", twice))
 
 
+def test_a_fitted_term_replaces_the_users_own(delayed, tmp_path):
+    folder = shutil.copytree(delayed.folder / "plain", tmp_path / "catalog")
+    config = write(tmp_path / "c.yaml", "catalog: {station_terms: [{station: xx.b, p_s: 0.2, s_s: 0.3}]}")
+    run("detect", delayed.waveforms, "-c", config, "-o", folder)
+    run("refine", folder, "--only", "relocate")
+    terms = terms_of(folder)
+    assert sorted(terms) == list("ABCDEF") and terms["B"] - terms["A"] == pytest.approx(
+        DELAYS_S["B"], abs=0.03
+    )
+
+
 def test_another_velocity_model_drops_the_fitted_one(delayed, tmp_path):
     folder = shutil.copytree(delayed.refined, tmp_path / "catalog")
     assert "run detect with it first" in fails("refine", folder, "-c", half_space(tmp_path))

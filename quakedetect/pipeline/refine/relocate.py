@@ -71,9 +71,8 @@ def _calibrate(run: Run) -> None:
     counts = np.bincount(order - order.min())[chosen - order.min()]
     chosen = np.sort(chosen[np.cumsum(counts) - counts < _SAMPLE_EVENTS])
     calibrator = Calibrator(run.plain.stations, run.plain.settings.catalog)
-    guess = calibrator.fitted(picked.take(usable[np.isin(blocks[usable], chosen)]), settings).ground.applied(
-        settings
-    )
+    first_fit = calibrator.fitted(picked.take(usable[np.isin(blocks[usable], chosen)]), settings)
+    guess = first_fit.ground.applied(settings)
     trials = [(block, store.scans.picks(*padded(block, block))) for block in chosen.tolist()]
     sample = _associated(run, trials, guess)
     # A clock that is far off has no picks in any event, and so no term, until its lag is taken off.
@@ -107,10 +106,8 @@ def _associated(run: Run, trials: list[tuple[int, Table]], settings: CatalogSett
 
 def _relate(run: Run) -> None:
     context, (picked, blocks) = run.context, _located(run.store)
-    traced, every = (
-        Relocator(context.stations, context.settings.catalog).traced(picked),
-        np.arange(len(picked)),
-    )
+    traced = Relocator(context.stations, context.settings.catalog).traced(picked)
+    every = np.arange(len(picked))
     links = pick_links(traced, every, every)
     alike = Links.joined([links.take(every[:0]), *_correlated(context, picked, traced.rays, links)])
     alike = confirmed(alike, traced.rays)

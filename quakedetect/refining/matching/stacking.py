@@ -19,10 +19,8 @@ from quakedetect.runtime.compiling import compiled
 
 _CHUNK = 1024  # samples that are correlated at once, which keeps them in the processor's cache
 _STACK_SAMPLES = 1 << 23  # of all the templates in a batch, which bounds memory
-_SPREAD_STEP, _FEWEST_SPREAD_SAMPLES = (
-    13,
-    40,
-)  # every so many samples of a stack tell its spread, given so many
+# Every so many samples of a stack tell its spread, given so many.
+_SPREAD_STEP, _FEWEST_SPREAD_SAMPLES = 13, 40
 
 
 class _Channel:

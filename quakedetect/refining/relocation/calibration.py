@@ -17,22 +17,17 @@ from quakedetect.refining.relocation import joint
 from quakedetect.refining.relocation.joint import Structure
 from quakedetect.refining.relocation.rays import Picked, Rays, Traced
 
-FEWEST_EVENTS, FEWEST_PICKS = (
-    12,
-    7,
-)  # each half must fit something, and an event's picks must have some to spare
+# Each half must fit something, and an event's picks must have some to spare.
+FEWEST_EVENTS, FEWEST_PICKS = 12, 7
 _SURE_SIGMAS = 2.0  # by which the held-out events must fit better
 # Terms take up errors that move all events alike and show in no residual, so no gain shrinks those by more.
 _LEAST_ERROR_SHARE = 0.5
-_UNSURE_EVENTS = (
-    25  # a ground that is fitted to so few is no surer than the one before, though it fits better
-)
+# A ground that is fitted to so few is no surer than the one before, though it fits better.
+_UNSURE_EVENTS = 25
 _FEWEST_TERM_PICKS = 4  # for a term to be a finding
 _EARLY_SHARE = 0.6  # of the usual lag: no rock is so much faster than its surroundings as sediment is slower
-_CLOCK_S, _CLOCK_SHARE = (
-    0.4,
-    0.25,
-)  # ground delays S more than P; a clock delays them alike, within this share
+# Ground delays S more than P; a clock delays them alike, within this share.
+_CLOCK_S, _CLOCK_SHARE = 0.4, 0.25
 
 
 class Check(NamedTuple):
@@ -53,12 +48,12 @@ class Calibrator:
         """`guess` has the terms with which the picks were associated."""
         rays = Rays.of(picked, self.stations, guess)
         structure, traced = joint.fitted(Structure.plain(self.start.velocity, rays), rays, picked.hypocentres)
-        terms, findings = {term.station: term for term in self.start.station_terms}, {}
+        terms, findings = _by_name(self.start), {}
         for number, site in enumerate(rays.sites):
             rows = np.flatnonzero(rays.slot // 2 == number)
             latitude, longitude, _ = rays.sensors[rows[-1]].round(5).tolist()
             p_s, s_s = structure.terms_s[2 * number : 2 * number + 2].round(3).tolist()
-            terms[str(site)] = term = StationTerm(str(site), p_s, s_s, (latitude, longitude))
+            terms[str(site).upper()] = term = StationTerm(str(site), p_s, s_s, (latitude, longitude))
             if finding := _finding(term, traced, rows):
                 findings[term.station] = finding
         rounded = tuple(
@@ -101,11 +96,15 @@ def with_lags(
     settings: CatalogSettings, seen_with: CatalogSettings, lags_s: Mapping[str, float]
 ) -> CatalogSettings:
     """The settings with new terms for some stations, whose picks lagged under the settings `seen_with`."""
-    terms, earlier = ({term.station: term for term in own.station_terms} for own in (settings, seen_with))
+    terms, earlier = _by_name(settings), _by_name(seen_with)
     for name, lag_s in lags_s.items():
-        term = earlier.get(name, StationTerm(name, 0, 0))
-        terms[name] = StationTerm(name, term.p_s + lag_s, term.s_s + lag_s)
+        term = earlier.get(name.upper(), StationTerm(name, 0, 0))
+        terms[name.upper()] = StationTerm(name, term.p_s + lag_s, term.s_s + lag_s)
     return msgspec.structs.replace(settings, station_terms=tuple(terms.values()))
+
+
+def _by_name(settings: CatalogSettings) -> dict[str, StationTerm]:
+    return {term.station.upper(): term for term in settings.station_terms}
 
 
 def _finding(term: StationTerm, traced: Traced, rows: np.ndarray) -> str:

@@ -18,6 +18,7 @@ _SPEED_SIGMAS = 0.04 + 0.2 * np.exp(-_NODES_KM / 2)
 _RATIO_SIGMAS = 0.03 + 0.07 * np.exp(-_NODES_KM / 2)  # of Vp/Vs
 _NODE_CORRELATION = 0.98  # between neighbours, which keeps the model smooth
 _LEAST_RATIO = 1.35  # no rock has a smaller Vp/Vs
+_SPEED_LIMITS_KM_S = ((0.2, 0.1), (14, 8))  # the least and the greatest Vp and Vs that the settings allow
 _PROBE = 0.01  # the change in a speed from which its effect is worked out
 # A term's prior: its standard error for P, the usual ratio of S to P, and what is left of S's error.
 _TERM_SIGMA_S, _S_OVER_P, _OWN_S_SIGMA_S = 0.1, 1.6, 0.1
@@ -60,7 +61,8 @@ class Structure:
         vp, vs = speeds_km_s(self.start, depths_km - 1e-9 * (np.arange(len(depths_km)) % 2 == 0)) * np.exp(
             [np.interp(depths_km, nodes_km, np.append(own, 0)) for own in self.log_factors]
         )
-        return layers_through(np.column_stack([depths_km, vp, np.minimum(vs, vp / _LEAST_RATIO)]).tolist())
+        speeds = np.column_stack([vp, np.minimum(vs, vp / _LEAST_RATIO)]).clip(*_SPEED_LIMITS_KM_S)
+        return layers_through(np.column_stack([depths_km, speeds]).tolist())
 
     @cached_property
     def travel_times(self) -> TravelTimes:
