@@ -79,7 +79,10 @@ def _candidates(context: Context, count: int) -> tuple[list[str], Table]:
     events = event_columns(store, *_CHOOSING_COLUMNS)
     events = events[templates.may_serve(events)]
     if len(events) < _FEWEST_EVENTS:
-        raise Declined(f"it needs {_FEWEST_EVENTS} events with picks, and has {len(events)}")
+        raise Declined(
+            f"it needs {_FEWEST_EVENTS} well-picked events of magnitude "
+            f"{templates.LARGEST_MAGNITUDE:g} or less, and has {len(events)}"
+        )
     # Old events may have left a rolling archive.
     events = events[context.is_in_archive(events["time"])]
     merits = np.minimum(events["n_picks"], templates.MOST_PICKS) + events["probability"]

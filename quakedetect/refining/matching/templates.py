@@ -20,7 +20,7 @@ _LEAST_PICK_SHARE = 1 / 2  # of what the network can give; a template with no mo
 _FEWEST_WINDOWS = 2  # one is too short to tell an earthquake from any other jolt
 _LEAST_RATIO = 2.0  # of signal to noise in a window
 _CLEAN_RATIO = 5.0  # beyond this a window is no better as a template
-_LARGEST_MAGNITUDE = 4.0  # a larger rupture is too long to look like a small one
+LARGEST_MAGNITUDE = 4.0  # a larger rupture is too long to look like a small one
 _UNFIT_FLAGS = ("clipped", DISTANT, POOR_FIT)
 _DECOY_STEP, _DECOY_SPAN = 97, 251  # samples; being prime, they give every site another delay
 _REDUNDANT = 0.7  # an event that correlates so well with a template would find little that it does not
@@ -75,7 +75,7 @@ def may_serve(events: Table) -> np.ndarray:
     One that a template found cannot, or a single false match could breed more.
     """
     is_flagged = np.any([np.strings.find(events["flags"], flag) >= 0 for flag in _UNFIT_FLAGS], axis=0)
-    is_large = events["magnitude"] > _LARGEST_MAGNITUDE
+    is_large = events["magnitude"] > LARGEST_MAGNITUDE
     is_fit = (events["found_by"] == "picks") & (events["n_picks"] > 0) & ~is_flagged & ~is_large
     best = np.minimum(events["n_picks"][is_fit], MOST_PICKS).max(initial=0)
     return is_fit & (events["n_picks"] > _LEAST_PICK_SHARE * best)
