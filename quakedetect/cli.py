@@ -242,8 +242,8 @@ def detect(**given: Any) -> None:
 def refine(folder: Path, only: str | None, templates: int, undo: bool, **given: Any) -> None:
     """Find more events and locate them better, with no labels.
 
-    It adapts the model to the network, fits a velocity model and station terms, relocates by double
-    differences, and matches templates. Later runs of detect apply all this to new data.
+    It fits a velocity model and station terms, relocates by double differences, adapts the model to the
+    network, and matches templates. Later runs of detect apply all this to new data.
 
     Example: quakedetect refine catalog
     """

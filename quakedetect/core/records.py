@@ -6,6 +6,8 @@ Picks and triggers travel and are stored as tables. `Pick` and `Trigger` declare
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from quakedetect.core.codes import Channel, Site
 from quakedetect.core.tables import Table, from_rows
 
@@ -44,6 +46,11 @@ class Pick(NamedTuple):
     @property
     def first_time(self) -> float:
         return self.time - self.moved_s
+
+
+def first_times_ms(picks: Table) -> np.ndarray:
+    """Each pick's first time in whole milliseconds, by which an arrival refers to it."""
+    return np.rint((picks["time"] - picks["moved_s"]) * 1000).astype(np.int64)
 
 
 class Trigger(NamedTuple):

@@ -33,14 +33,7 @@ from quakedetect.outputs.tables import (
 from quakedetect.runtime.executors import Workers
 from quakedetect.runtime.files import remove_partials, replacing, stamp_of
 from quakedetect.store.catalog import CatalogStore
-from quakedetect.store.database import (
-    ADAPTED_FILE,
-    CALIBRATION_FILE,
-    JOURNAL_FILES,
-    LOCK_FILE,
-    MODEL_FILE,
-    STATE_FILE,
-)
+from quakedetect.store.database import COPIED_FILES, JOURNAL_FILES, LOCK_FILE, STATE_FILE
 from quakedetect.store.outputs import Part, Written
 
 DAYS_FOLDER = "days"
@@ -79,9 +72,15 @@ def csv_files_in(folder: Path) -> Iterator[Path]:
 
 def refuse_catalog_name(folder: Path, output: Path) -> None:
     """Raise InputError if another command's output would take the place of one of the catalog's files."""
-    own = (*COLUMNS, STATE_FILE, *JOURNAL_FILES, LOCK_FILE, MODEL_FILE, CALIBRATION_FILE, ADAPTED_FILE)
+    own = (*COLUMNS, STATE_FILE, *JOURNAL_FILES, LOCK_FILE, *COPIED_FILES)
     if output.name in own and folder.resolve() in output.resolve().parents:
         raise InputError(f"-o {output} is one of the catalog's own files; choose another name")
+
+
+def check_name(store: CatalogStore, folder: Path, name: str) -> None:
+    """Raise InputError if somebody else's file has a name that we need."""
+    if (folder / name).exists() and not store.outputs.is_ours(name):
+        raise InputError(f"{folder} has a {name} that this run would overwrite; move it and run again")
 
 
 def write_csv_files(store: CatalogStore, folder: Path, split: str | None, workers: Workers) -> None:
@@ -90,8 +89,8 @@ def write_csv_files(store: CatalogStore, folder: Path, split: str | None, worker
     groups, written = _plan(store, split), store.outputs.written()
     wanted = [name for group in groups for name in group]
     new = [name for name in wanted if name not in written]
-    if foreign := [name for name in new if (folder / name).exists()]:
-        raise InputError(f"{folder} has a {foreign[0]} that this run would overwrite; move it and run again")
+    for name in new:
+        check_name(store, folder, name)
     with store.transaction():
         store.outputs.claim(new)
         store.set_note("split", split)
@@ -101,7 +100,7 @@ def write_csv_files(store: CatalogStore, folder: Path, split: str | None, worker
         for group in rewrites:
             for name, record in _replace(group, new_parts).items():
                 store.outputs.record(name, record)
-        obsolete = written.keys() - {MODEL_FILE, CALIBRATION_FILE, ADAPTED_FILE, *wanted}
+        obsolete = written.keys() - {*COPIED_FILES, *wanted}
         for name in obsolete:
             _remove(folder, name)
         store.outputs.release(obsolete)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from quakedetect.core.codes import Channel, Site
 from quakedetect.core.events import BLOCK_PADDING_S, BLOCK_S, MATCH
 from quakedetect.core.matches import MatchPick
-from quakedetect.core.records import Coverage, Pick
+from quakedetect.core.records import Coverage, Pick, first_times_ms
 from quakedetect.core.spans import DAY_S, Span, contains, intersect, subtract, union
 from quakedetect.core.tables import PackedTable, Table, columns_of, from_rows, in_order, stacked, table
 from quakedetect.store.catalog import CatalogStore
@@ -106,7 +106,7 @@ def _is_beside(picks: Table, others: Table) -> np.ndarray:
 
 def _with_arrivals(picks: Table, arrivals: Table, correlation: ArrayLike) -> Table:
     columns = columns_of(picks) | {"correlation": np.asarray(correlation)}
-    columns["first_time_ms"] = np.rint((picks["time"] - picks["moved_s"]) * 1000).astype(np.int64)
+    columns["first_time_ms"] = first_times_ms(picks)
     rows = _serving(columns, columns_of(arrivals))
     blanks = {"event_id": ""} | dict.fromkeys(_FIT_COLUMNS, np.nan)
     columns |= {name: np.append(arrivals[name], blank)[rows] for name, blank in blanks.items()}

@@ -2,15 +2,9 @@
 
 from pathlib import Path
 
-from quakedetect.errors import InputError
+from quakedetect.outputs.csv import check_name
 from quakedetect.runtime.files import remove_partials, replacing
 from quakedetect.store.catalog import CatalogStore
-
-
-def check_name(store: CatalogStore, folder: Path, name: str) -> None:
-    """Raise InputError if somebody else's file has a name that we need."""
-    if (folder / name).exists() and not store.outputs.is_ours(name):
-        raise InputError(f"{folder} has a {name} that this run would overwrite; move it and run again")
 
 
 def keep_file(store: CatalogStore, folder: Path, name: str, content: bytes | None) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from quakedetect.core.codes import Site
 from quakedetect.core.events import BLOCK_S, MATCH, Event, padded
+from quakedetect.core.records import first_times_ms
 from quakedetect.core.spans import ALL_TIME
 from quakedetect.core.tables import Table, columns_of, stacked, table
 from quakedetect.outputs.tables import days_of
@@ -53,9 +54,9 @@ def picks_of(events: Sequence[Event], picks: Table) -> Table:
         for number, event in enumerate(events)
         for arrival in event.arrivals
     }
-    first_times_ms = np.rint((picks["time"] - picks["moved_s"]) * 1000).astype(np.int64)
-    likely = np.isin(first_times_ms, [key[-1] for key in numbers])
-    picks, first_times_ms = picks[likely], first_times_ms[likely]
-    keys = zip(*(picks[name].tolist() for name in (*Site._fields, "phase")), first_times_ms.tolist())
+    times_ms = first_times_ms(picks)
+    likely = np.isin(times_ms, [key[-1] for key in numbers])
+    picks, times_ms = picks[likely], times_ms[likely]
+    keys = zip(*(picks[name].tolist() for name in (*Site._fields, "phase")), times_ms.tolist())
     rows = np.array([numbers.get(key, -1) for key in keys], int)
     return table(columns_of(picks) | {"event": rows})[rows >= 0]

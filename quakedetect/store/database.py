@@ -14,6 +14,7 @@ from quakedetect.runtime.files import replacing
 FORMAT_VERSION = 3
 STATE_FILE, LOCK_FILE, MODEL_FILE = "state.sqlite", ".lock", "model.h5"
 CALIBRATION_FILE, ADAPTED_FILE = "refined.yaml", "adapted.h5"
+COPIED_FILES = (MODEL_FILE, CALIBRATION_FILE, ADAPTED_FILE)  # each a copy of something in the store
 JOURNAL_FILES = (f"{STATE_FILE}-wal", f"{STATE_FILE}-shm")
 _APPLICATION_ID = 0x51444554
 _HEADER = struct.Struct(">16s44xI4xI")  # SQLite's signature, user_version and application_id

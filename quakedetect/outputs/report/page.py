@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from quakedetect.config import Settings
-from quakedetect.core.events import BLOCK_PADDING_S
+from quakedetect.core.events import BLOCK_PADDING_S, MATCH
 from quakedetect.core.spans import ALL_TIME, DAY_S
 from quakedetect.core.times import iso
 from quakedetect.inputs.stations import Stations
@@ -59,7 +59,7 @@ def _content(store: CatalogStore, folder: Path) -> dict[str, Any]:
     largest = sized.sort_values(["magnitude", "n_stations", "duration_s"], ascending=False).head(_SHOWN)
     doubtful = (
         events.drop(largest.index)
-        .query("found_by != 'match'")  # these have no probability, and have passed a test of their own
+        .query(f"found_by != {MATCH!r}")  # these have no probability, and have passed a test of their own
         .sort_values(["probability", "n_stations"], na_position="first", kind="stable")
         .head(_SHOWN)
     )

@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from quakedetect.core.events import MATCH
 from quakedetect.core.geography import LocalMap
 from quakedetect.core.tables import Table
 from quakedetect.outputs.report.style import BLUE, ORANGE
@@ -27,7 +28,7 @@ def comparison_figure(before: Table, after: Table) -> Figure | None:
     figure = Figure((9, 7), layout="constrained")
     maps, sections = figure.subplots(2, 2, sharey="row", height_ratios=(2, 1))
     size = np.clip(150 / np.sqrt(len(sides[1])), 1, 20)
-    is_matched = (np.zeros(len(sides[0]), bool), sides[1]["found_by"] == "match")
+    is_matched = (np.zeros(len(sides[0]), bool), sides[1]["found_by"] == MATCH)
     for column, (title, own, matched) in enumerate(zip(("Before", "After"), places_km, is_matched)):
         for rows, colour, label in (
             (~matched, BLUE, "found by picks"),

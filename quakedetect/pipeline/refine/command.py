@@ -9,11 +9,10 @@ from typing import Any
 from quakedetect.config import differences
 from quakedetect.errors import InputError
 from quakedetect.inputs.stations import Stations
-from quakedetect.outputs.csv import write_csv_files
+from quakedetect.outputs.csv import check_name, write_csv_files
 from quakedetect.pipeline.context import Context
 from quakedetect.pipeline.indexing import IndexedArchive
 from quakedetect.pipeline.learnt import write_learnt_files
-from quakedetect.pipeline.own_files import check_name
 from quakedetect.pipeline.provenance import Provenance
 from quakedetect.pipeline.refine.run import Declined, Run
 from quakedetect.refining.learnt import Adapted
